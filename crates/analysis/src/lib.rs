@@ -1,0 +1,1 @@
+//! The integer solver, ranges and dependences behind the proofs of Loopglass.

@@ -1,0 +1,1 @@
+//! Lowers a scheduled loop tree to launches.

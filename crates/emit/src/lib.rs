@@ -1,0 +1,1 @@
+//! Writes lowered launches as C and CUDA.

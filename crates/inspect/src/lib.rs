@@ -1,0 +1,1 @@
+//! Reads CUDA binaries, logs and profiles into a kernel report.

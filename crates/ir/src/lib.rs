@@ -1,0 +1,1 @@
+//! The loop tree, directives and lowered programs of Loopglass.

@@ -1,0 +1,1 @@
+//! A compiler and an inspector for numerical GPU kernels.

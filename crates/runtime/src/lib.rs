@@ -1,0 +1,1 @@
+//! Arrays, the interpreter, the GPU simulator and the CPU and CUDA devices.

@@ -1,0 +1,1 @@
+//! Applies and proves Loopglass schedules, and writes automatic ones.

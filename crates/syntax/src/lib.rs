@@ -1,0 +1,1 @@
+//! Reads the Loopglass kernel language into a typed loop tree.
