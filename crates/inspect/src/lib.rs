@@ -1,1 +1,5 @@
-//! Reads CUDA binaries, logs and profiles into a kernel report.
+//! Reads CUDA binaries, sources and logs into a kernel report.
+
+pub mod report;
+
+pub use report::{Kernel, Kind, Measurement, Report};

@@ -1,0 +1,323 @@
+//! The kernel report: the one record that every reader fills and every command prints.
+//!
+//! A figure that the input does not give is `None` (`null` in JSON), never 0. Reading accepts unknown fields and
+//! unknown causes, so that an older build can read a newer report.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the JSON form. It changes only when a field changes its meaning.
+pub const SCHEMA: u32 = 1;
+
+/// What is known about a set of kernels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    #[serde(default)]
+    pub kernels: Vec<Kernel>,
+    #[serde(default)]
+    pub measurements: Vec<Measurement>,
+    /// Parts of the input that are damaged. Everything else is still reported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+    /// Remarks on how the input was read. The command line prints them to standard error.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Report { schema: SCHEMA, kernels: vec![], measurements: vec![], problems: vec![], notes: vec![] }
+    }
+}
+
+impl Report {
+    /// Adds a kernel and returns the id it was given.
+    pub fn push(&mut self, kernel: Kernel) -> usize {
+        let id = self.kernels.len();
+        self.kernels.push(Kernel { id, ..kernel });
+        id
+    }
+
+    /// Adds all of `other`. Its kernels get new ids, and its measurements follow them.
+    pub fn append(&mut self, other: Report) {
+        let ids: BTreeMap<usize, usize> = other.kernels.into_iter().map(|k| (k.id, self.push(k))).collect();
+        self.measurements.extend(
+            other
+                .measurements
+                .into_iter()
+                .map(|m| Measurement { kernel_id: m.kernel_id.and_then(|id| ids.get(&id).copied()), ..m }),
+        );
+        self.problems.extend(other.problems);
+        self.notes.extend(other.notes);
+    }
+
+    /// Keeps the kernels that `keep` accepts and numbers them again. The others' measurements go with them.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Kernel) -> bool) {
+        self.kernels.retain(|kernel| keep(kernel));
+        let mut ids = BTreeMap::new();
+        for (id, kernel) in self.kernels.iter_mut().enumerate() {
+            ids.insert(std::mem::replace(&mut kernel.id, id), id);
+        }
+        self.measurements.retain_mut(|m| match m.kernel_id {
+            None => true,
+            Some(old) => {
+                m.kernel_id = ids.get(&old).copied();
+                m.kernel_id.is_some()
+            }
+        });
+    }
+}
+
+/// A part of the input that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// The file, and the member within it.
+    pub origin: String,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+/// Whether the host launches a function or other device code calls it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Kernel,
+    Function,
+}
+
+/// One kernel or device function, compiled for one architecture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    /// Its number in the report, which measurements refer to.
+    pub id: usize,
+    /// The name as the input has it.
+    pub symbol: String,
+    /// The demangled name.
+    pub name: String,
+    pub kind: Kind,
+    /// Such as `sm_90` or `sm_90a`.
+    pub arch: Option<String>,
+    /// The file it came from. `!` leads into a member of an archive.
+    pub origin: String,
+    /// The host section that holds it, if that is a data section and not one of CUDA's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_section: Option<String>,
+    pub registers: Option<u64>,
+    /// The function's own frame.
+    pub stack_bytes: Option<u64>,
+    /// The frame with those of its callees.
+    pub stack_total_bytes: Option<u64>,
+    pub spill_store_bytes: Option<u64>,
+    pub spill_load_bytes: Option<u64>,
+    /// Static shared memory as ptxas gives it, without the bytes that the system reserves.
+    pub shared_bytes: Option<u64>,
+    /// The system's bytes that a linked cubin counts as the kernel's. cuobjdump's `SHARED` is the sum of the two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_reserved_bytes: Option<u64>,
+    /// Shared memory that is asked for at launch, where the input knows the launch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dynamic_shared_bytes: Option<u64>,
+    /// The function's own constant banks, its parameters among them.
+    pub constant_bytes: Option<u64>,
+    pub barriers: Option<u64>,
+    pub code_bytes: Option<u64>,
+    /// The largest block that can launch.
+    pub max_threads: Option<u64>,
+    /// The threads a block that `__launch_bounds__` allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_bound: Option<u64>,
+    /// The block size that the kernel is launched with, where the input fixes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_threads: Option<u64>,
+    /// The register cap it was compiled under, if lower than the hardware's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub register_limit: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub occupancy: Option<Occupancy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<Instructions>,
+    /// Why it has a frame or spills. `None` until `explain` has looked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub causes: Option<Vec<Cause>>,
+    /// Costs that `explain` found which are no frame.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
+    /// Figures that only some inputs give, such as AMD's `sgprs`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, u64>,
+    /// The code behind the figures, if the reader was asked to keep it.
+    #[serde(skip)]
+    pub code: Option<Code>,
+}
+
+/// Where a function's instructions are.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Code {
+    pub module: Arc<Module>,
+    /// The function's index in the cubin's symbol table.
+    pub symbol_index: u32,
+}
+
+/// A cubin, and the PTX it was made from if that is at hand.
+#[derive(PartialEq)]
+pub struct Module {
+    pub cubin: Vec<u8>,
+    pub ptx: Option<Arc<str>>,
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Module({} bytes)", self.cubin.len())
+    }
+}
+
+/// How much of a multiprocessor a kernel can fill with blocks of one size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Occupancy {
+    pub block_threads: u64,
+    pub blocks_per_sm: u64,
+    pub warps_per_sm: u64,
+    /// Resident warps over the most that the multiprocessor holds.
+    pub fraction: f64,
+    /// Each of `registers`, `shared`, `warps`, `blocks`, `barriers` and `block_size` that allows no more blocks.
+    pub limited_by: Vec<String>,
+    /// The most that the kernel may use for more blocks to fit.
+    pub step_up: Option<Step>,
+    /// The least use, of either resource alone, at which fewer blocks fit.
+    pub step_down: Option<Step>,
+}
+
+/// The resource use at which the number of resident blocks changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    pub registers: Option<u64>,
+    /// Static and dynamic together.
+    pub shared_bytes: Option<u64>,
+    pub fraction: f64,
+}
+
+/// What a function's machine code consists of. The counts are of the code, not of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Instructions {
+    pub total: u64,
+    /// Counts by opcode with its modifiers, such as `LDG.E.128`.
+    pub opcodes: BTreeMap<String, u64>,
+    /// Counts by kind of work, such as `f32` or `memory`.
+    pub classes: BTreeMap<String, u64>,
+    pub accesses: Vec<Access>,
+    pub loops: Vec<Loop>,
+}
+
+/// The number of memory instructions of one sort.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Access {
+    /// `global`, `shared`, `local`, `constant` or `generic`.
+    pub space: String,
+    /// `load`, `store` or `atomic`.
+    pub operation: String,
+    pub bits: u64,
+    pub count: u64,
+}
+
+/// A loop in machine code.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loop {
+    /// The addresses of its first and last instruction.
+    pub start: u64,
+    pub end: u64,
+    /// 1 for an outermost loop.
+    pub depth: u64,
+    pub instructions: u64,
+    pub classes: BTreeMap<String, u64>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// A place in a source file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+}
+
+/// One reason for a stack frame or for spills.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// Such as `runtime_index`. It is text so that reports with causes added later still read.
+    pub cause: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    /// The calls through which that line was inlined, from the inside out.
+    pub inlined_at: Vec<Location>,
+    pub bytes: Option<u64>,
+    /// What happens on that line.
+    pub message: String,
+    pub advice: String,
+    /// The symbol of the called function whose frame this is, if it is not the kernel's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// Other lines that do the same; for `unexplained`, every access.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accesses: Vec<Evidence>,
+}
+
+/// An instruction that bears on a cause.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    pub instruction: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// A cost that is no frame, such as `f64_in_f32`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Note {
+    pub note: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub inlined_at: Vec<Location>,
+    pub message: String,
+    pub advice: String,
+}
+
+/// One figure from a run. Times are in seconds, sizes in bytes and rates per second; other units stay as printed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measurement {
+    pub kernel: String,
+    /// The id of the kernel in the same report, if it is there.
+    pub kernel_id: Option<usize>,
+    pub device: Option<String>,
+    pub calls: Option<u64>,
+    pub grid: Option<[u64; 3]>,
+    pub block: Option<[u64; 3]>,
+    pub metric: String,
+    pub value: f64,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub unit: String,
+}
