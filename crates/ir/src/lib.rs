@@ -1,1 +1,34 @@
 //! The loop tree, directives and lowered programs of Loopglass.
+//!
+//! One tree of [`Stmt`] and [`Expr`] serves every stage:
+//!
+//! | Stage | Type | What it may hold besides plain statements |
+//! |---|---|---|
+//! | typed | [`Kernel`] | `continue` |
+//! | settled | [`Kernel`] | [`Op::Checked`] and [`Expr::exact`] marks |
+//! | scheduled | [`Kernel`] | bound, unrolled and staged loops, [`StmtKind::Accumulate`] |
+//! | lowered | [`Program`] | launches, flat accesses, barriers, shuffles |
+
+mod build;
+mod diagnostic;
+mod directive;
+mod expr;
+mod kernel;
+pub mod number;
+mod program;
+mod stmt;
+mod target;
+mod types;
+pub mod walk;
+
+pub use diagnostic::{Diagnostic, Fault, Label, Span};
+pub use directive::{Binding, Directive, Factor, Limit, LoopRef, Memory, Method, Named, Schedule, Step, Tunable};
+pub use expr::{Access, Expr, ExprKind, Op};
+pub use kernel::{
+    Array, ArrayId, Check, CheckId, CheckKind, Condition, ConditionKind, Function, Intent, Kernel, Limits, Name, Param,
+    Space, Var, VarId, VarKind,
+};
+pub use program::{GridAxis, Launch, LaunchId, Program, Purpose, StrideVar, ThreadAxis};
+pub use stmt::{Chain, Loop, Piece, Stage, Stmt, StmtKind, Unroll};
+pub use target::{DeviceKind, Facts, Layout, Options, Order, Target};
+pub use types::{Scalar, Value};

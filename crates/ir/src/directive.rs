@@ -1,0 +1,121 @@
+//! Schedules as they are written, with every `tune` parameter replaced by its value.
+
+use crate::{DeviceKind, Name, Span, Unroll};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    pub name: Name,
+    pub kernel: Name,
+    pub device: DeviceKind,
+    pub tunables: Vec<Tunable>,
+    pub steps: Vec<Step>,
+    /// Comments that stand after the last step when the schedule is printed.
+    pub remarks: Vec<String>,
+    pub span: Span,
+}
+
+/// A `tune` parameter, or one of the automatic scheduler's own choices.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tunable {
+    pub name: Name,
+    /// The first is the default.
+    pub values: Vec<i64>,
+    /// The value that the steps were made with.
+    pub chosen: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub directive: Directive,
+    pub span: Span,
+    /// Why the automatic scheduler took this step; printed as a comment.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub name: Name,
+    pub span: Span,
+}
+
+/// `i`, `label.i` or `i@2`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoopRef {
+    pub label: Option<Name>,
+    pub name: Name,
+    /// Counted from 1, in the order of the text of the kernel as scheduled so far.
+    pub occurrence: Option<usize>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Directive {
+    Split { target: LoopRef, factor: Factor, outer: Named, inner: Named, exact: bool },
+    Reorder(Vec<LoopRef>),
+    Collapse { loops: Vec<LoopRef>, into: Named },
+    Fission { target: LoopRef, after: Named },
+    Merge { first: Named, second: Named },
+    Bind { target: LoopRef, binding: Binding },
+    Unroll { target: LoopRef, amount: Unroll },
+    Stage { array: Named, at: LoopRef, memory: Memory, pad: i64, ahead: i64 },
+    Reduce { target: LoopRef, method: Method },
+    Limit(Limit, i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Factor {
+    /// The length of the inner loop.
+    By(i64),
+    /// The length of the outer loop.
+    Count(i64),
+}
+
+/// Axes 0, 1 and 2 are x, y and z.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binding {
+    Block(u8),
+    Thread(u8),
+    Cores,
+    Lanes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    Shared,
+    Registers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Tree,
+    Atomic,
+    Scan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    Registers,
+    Blocks,
+}
+
+impl Binding {
+    /// Its spelling after `bind .. to`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Binding::Block(axis) => ["block.x", "block.y", "block.z"][usize::from(axis)],
+            Binding::Thread(axis) => ["thread.x", "thread.y", "thread.z"][usize::from(axis)],
+            Binding::Cores => "cores",
+            Binding::Lanes => "lanes",
+        }
+    }
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Method::Tree => "tree",
+            Method::Atomic => "atomic",
+            Method::Scan => "scan",
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! A kernel with its compile-time parameters fixed and its functions and calls inlined.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use crate::{Access, Expr, Scalar, Span, Stmt, Value};
+
+/// A name as the user wrote it. Names are for people: several things may share one.
+pub type Name = Arc<str>;
+
+macro_rules! table {
+    ($(#[$doc:meta])* $id:ident, $item:ty, $field:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $id(pub u32);
+
+        impl $id {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$id> for Kernel {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$field[id.index()]
+            }
+        }
+
+        impl IndexMut<$id> for Kernel {
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$field[id.index()]
+            }
+        }
+    };
+}
+
+table!(
+    /// A scalar that never changes within its scope.
+    VarId, Var, vars
+);
+table!(
+    /// An array or a `var`.
+    ArrayId, Array, arrays
+);
+table!(
+    /// A test at run time.
+    CheckId, Check, checks
+);
+
+/// Later stages add to the tables and never reorder them, so an id means the same in every stage.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Kernel {
+    pub name: Name,
+    pub span: Span,
+    /// The values of the compile-time parameters, as text: `("T", "f32")`.
+    pub fixed: Vec<(Name, String)>,
+    pub params: Vec<Param>,
+    /// What must hold at launch, and may be used in proofs.
+    pub conditions: Vec<Condition>,
+    pub vars: Vec<Var>,
+    pub arrays: Vec<Array>,
+    pub checks: Vec<Check>,
+    /// The functions and kernels that were inlined, for the listing.
+    pub functions: Vec<Function>,
+    pub limits: Limits,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Param {
+    Scalar(VarId),
+    Array(ArrayId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Var {
+    pub name: Name,
+    pub ty: Scalar,
+    pub kind: VarKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VarKind {
+    /// Introduced by use in an argument's extent; an `i64` that is at least 0.
+    Size,
+    /// A scalar argument.
+    Argument,
+    /// The variable of a loop in the source. It stays one when a schedule turns it into a `let`.
+    Loop,
+    /// Any other.
+    Local,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    pub name: Name,
+    pub ty: Scalar,
+    /// `i64` expressions. As users write them, they hold only sizes and constants; a negative one counts as 0.
+    /// In a lowered program arguments keep theirs, private scalars have none, and the rest have one: their length,
+    /// which is a constant except for global scratch.
+    pub extents: Vec<Expr>,
+    pub space: Space,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Space {
+    Argument(Intent),
+    /// A `const` table, in row-major order. It needs no declaration.
+    Constant(Arc<[Value]>),
+    /// A local that lowering has not yet placed.
+    Local,
+    /// One copy for each thread.
+    Private,
+    /// One copy for each GPU block, declared at the top of its launch and aligned to 16 bytes.
+    Shared,
+    /// Global memory that the host declares, aligned to 16 bytes.
+    Scratch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    In,
+    /// Starts as zeros. A lowered program does that zeroing itself, where it is needed.
+    Out,
+    InOut,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub kind: ConditionKind,
+    /// The condition in words or as written, for the message when it fails.
+    pub text: String,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConditionKind {
+    /// A bool of sizes and scalar arguments.
+    Holds(Expr),
+    /// No two elements of this read-only array are equal.
+    Distinct(ArrayId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub kind: CheckKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CheckKind {
+    Index {
+        array: ArrayId,
+        axis: usize,
+    },
+    Divisor,
+    Exponent,
+    /// A rule of a kernel call or of an `exact` split, with the message for its failure.
+    Rule(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Function {
+    /// Its name and parameters: `edge(corner, axis)`.
+    pub signature: String,
+    pub span: Span,
+}
+
+/// What `limit` directives ask of every GPU launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    pub registers: Option<u32>,
+    pub blocks: Option<u32>,
+}
+
+impl Kernel {
+    pub fn add_var(&mut self, name: impl Into<Name>, ty: Scalar, kind: VarKind, span: Span) -> VarId {
+        self.vars.push(Var { name: name.into(), ty, kind, span });
+        VarId(self.vars.len() as u32 - 1)
+    }
+
+    /// A variable that the compiler made up.
+    pub fn temp(&mut self, name: impl Into<Name>, ty: Scalar) -> VarId {
+        self.add_var(name, ty, VarKind::Local, Span::NONE)
+    }
+
+    pub fn add_array(&mut self, array: Array) -> ArrayId {
+        self.arrays.push(array);
+        ArrayId(self.arrays.len() as u32 - 1)
+    }
+
+    /// A local array that is not yet placed.
+    pub fn local(&mut self, name: impl Into<Name>, ty: Scalar, extents: Vec<Expr>, span: Span) -> ArrayId {
+        self.add_array(Array { name: name.into(), ty, extents, space: Space::Local, span })
+    }
+
+    pub fn add_check(&mut self, kind: CheckKind, span: Span) -> CheckId {
+        self.checks.push(Check { kind, span });
+        CheckId(self.checks.len() as u32 - 1)
+    }
+
+    /// A variable as an expression.
+    pub fn read(&self, var: VarId) -> Expr {
+        Expr::var(var, self[var].ty)
+    }
+
+    pub fn load(&self, access: Access) -> Expr {
+        let ty = self[access.array].ty;
+        Expr::load(access, ty)
+    }
+
+    /// The sizes, in the order of their first use.
+    pub fn sizes(&self) -> impl Iterator<Item = VarId> + '_ {
+        (0..self.vars.len() as u32).map(VarId).filter(|&var| self[var].kind == VarKind::Size)
+    }
+
+    /// The array arguments, in order.
+    pub fn array_params(&self) -> impl Iterator<Item = (ArrayId, Intent)> + '_ {
+        self.params.iter().filter_map(|param| match *param {
+            Param::Array(array) => self[array].intent().map(|intent| (array, intent)),
+            Param::Scalar(_) => None,
+        })
+    }
+
+    pub fn is_distinct(&self, array: ArrayId) -> bool {
+        self.conditions.iter().any(|condition| condition.kind == ConditionKind::Distinct(array))
+    }
+}
+
+impl Var {
+    /// Whether it is fixed for the whole run: a size or a scalar argument.
+    pub fn is_input(&self) -> bool {
+        matches!(self.kind, VarKind::Size | VarKind::Argument)
+    }
+}
+
+impl Array {
+    pub fn intent(&self) -> Option<Intent> {
+        match self.space {
+            Space::Argument(intent) => Some(intent),
+            _ => None,
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.space, Space::Argument(Intent::In) | Space::Constant(_))
+    }
+
+    /// The number of elements, if it is a constant that fits `i64`.
+    pub fn len(&self) -> Option<i64> {
+        self.extents.iter().try_fold(1i64, |len, extent| len.checked_mul(extent.as_int()?.max(0)))
+    }
+
+    /// Whether it is known to have no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == Some(0)
+    }
+}

@@ -1,0 +1,226 @@
+//! Statements: the loop tree.
+
+use crate::{Access, ArrayId, Binding, CheckId, Expr, LaunchId, Memory, Method, Name, Op, Scalar, Span, Value, VarId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub span: Span,
+    /// Every statement that a labelled one expands to carries its label.
+    pub labels: Vec<Name>,
+}
+
+/// A name that `let` or a declaration introduces lasts to the end of its list of statements. The same variable or
+/// array may be introduced in several places, so long as their scopes do not overlap.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StmtKind {
+    Let {
+        var: VarId,
+        value: Expr,
+    },
+    /// A local array or `var`, zeros if `zeroed` and otherwise unset. In a lowered program only the host's
+    /// declarations, which allocate global scratch, are ever `zeroed`.
+    Declare {
+        array: ArrayId,
+        zeroed: bool,
+    },
+    /// The value is evaluated before the target's indices.
+    Store {
+        target: Access,
+        value: Expr,
+    },
+    /// `target = target op value`, which `reduce` lets run in any order with others of its kind.
+    /// `op` is `Add`, `Mul`, `Min`, `Max`, `BitAnd`, `BitOr` or `BitXor`. Those left in a lowered program are atomic.
+    Accumulate {
+        target: Access,
+        op: Op,
+        value: Expr,
+    },
+    For(Box<Loop>),
+    /// `tail` marks a guard that the compiler made, which holds everywhere but at the edge of the last tile.
+    If {
+        condition: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+        tail: bool,
+    },
+    While {
+        condition: Expr,
+        body: Vec<Stmt>,
+    },
+    Break,
+    /// Only in a kernel that has not been scheduled.
+    Continue,
+    /// Writes the pieces and a line end.
+    Print(Vec<Piece>),
+    /// A run-time error unless the condition holds; `value` and `limit` are `i64` figures for its message.
+    /// A launch records the first error and goes on. The host and the interpreter stop.
+    Require {
+        condition: Expr,
+        check: CheckId,
+        value: Expr,
+        limit: Expr,
+    },
+
+    /// Host: runs a launch. One whose grid is empty does nothing.
+    Launch(LaunchId),
+    /// Host: sets every element of an argument whose layout is dense to zero.
+    Clear(ArrayId),
+    /// GPU: waits for all threads of the block, and orders their accesses to shared and global memory.
+    Barrier,
+    /// GPU: starts a copy of one element of 4 or 8 bytes from global to shared memory. It lands at some time before
+    /// the `Await` that covers its batch.
+    Fetch {
+        target: Access,
+        source: Access,
+    },
+    /// GPU: closes this thread's current batch of fetches, which may be empty.
+    Commit,
+    /// GPU: waits until at most this many of this thread's closed batches, the newest, are still under way.
+    Await(u32),
+    Chain(Box<Chain>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Piece {
+    Text(String),
+    Value(Expr),
+}
+
+/// `for var in start..end step step`. The bounds have the variable's type and are read once, on entry.
+/// In a lowered program `reverse` is never set, and the only binding left is [`Binding::Lanes`] on a CPU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    pub var: VarId,
+    pub start: Expr,
+    pub end: Expr,
+    pub step: i64,
+    pub reverse: bool,
+    pub body: Vec<Stmt>,
+    /// Where the turns run, and the directive that said so.
+    pub binding: Option<(Binding, Span)>,
+    /// In a lowered program, a hint for the C or CUDA compiler; `By(1)` asks it to leave the loop rolled.
+    pub unroll: Option<Unroll>,
+    pub reduce: Option<Method>,
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unroll {
+    Fully,
+    By(i64),
+}
+
+/// A `stage` directive that waits on its loop for lowering to make the copies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    pub array: ArrayId,
+    pub memory: Memory,
+    pub pad: i64,
+    pub ahead: i64,
+    pub span: Span,
+}
+
+/// One block's step of a scan across blocks. It publishes `value` in slot `slot` and binds `var` to the values of the
+/// `before` slots below that one, combined by `op`; with none, to the identity.
+///
+/// Those slots belong to blocks that come earlier in the grid (axis 0 runs fastest), which a device must start no later
+/// than this one. All threads of the block execute the step together, with equal operands; it is not a barrier.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chain {
+    pub var: VarId,
+    pub op: Op,
+    pub value: Expr,
+    /// Global scratch of two `u64` a slot, zeros before the launch. Its contents are the device's own affair.
+    pub state: ArrayId,
+    pub slot: Expr,
+    pub before: Expr,
+}
+
+impl Stmt {
+    pub fn new(kind: StmtKind, span: Span) -> Stmt {
+        Stmt { kind, span, labels: Vec::new() }
+    }
+
+    pub fn bind(var: VarId, value: Expr, span: Span) -> Stmt {
+        Stmt::new(StmtKind::Let { var, value }, span)
+    }
+
+    pub fn declare(array: ArrayId, span: Span) -> Stmt {
+        Stmt::new(StmtKind::Declare { array, zeroed: false }, span)
+    }
+
+    pub fn store(target: Access, value: Expr) -> Stmt {
+        let span = target.span;
+        Stmt::new(StmtKind::Store { target, value }, span)
+    }
+
+    pub fn when(condition: Expr, then: Vec<Stmt>, span: Span) -> Stmt {
+        Stmt::new(StmtKind::If { condition, then, otherwise: Vec::new(), tail: false }, span)
+    }
+
+    /// The guard of a tile's edge.
+    pub fn tail(condition: Expr, then: Vec<Stmt>, span: Span) -> Stmt {
+        Stmt::new(StmtKind::If { condition, then, otherwise: Vec::new(), tail: true }, span)
+    }
+
+    pub fn repeat(turns: Loop, span: Span) -> Stmt {
+        Stmt::new(StmtKind::For(Box::new(turns)), span)
+    }
+
+    pub fn as_loop(&self) -> Option<&Loop> {
+        match &self.kind {
+            StmtKind::For(turns) => Some(turns),
+            _ => None,
+        }
+    }
+
+    pub fn as_loop_mut(&mut self) -> Option<&mut Loop> {
+        match &mut self.kind {
+            StmtKind::For(turns) => Some(turns),
+            _ => None,
+        }
+    }
+}
+
+impl Loop {
+    /// A sequential loop with step 1.
+    pub fn new(var: VarId, start: Expr, end: Expr, body: Vec<Stmt>) -> Loop {
+        let (binding, unroll, reduce, stages) = (None, None, None, Vec::new());
+        Loop { var, start, end, step: 1, reverse: false, body, binding, unroll, reduce, stages }
+    }
+
+    /// A sequential loop from 0.
+    pub fn upto(var: VarId, end: Expr, body: Vec<Stmt>) -> Loop {
+        Loop::new(var, Expr::constant(Value::zero(end.ty())), end, body)
+    }
+
+    pub fn bound_to(&self) -> Option<Binding> {
+        self.binding.map(|(binding, _)| binding)
+    }
+
+    /// The loop's variable as an expression.
+    pub fn counter(&self) -> Expr {
+        Expr::var(self.var, self.ty())
+    }
+
+    pub fn ty(&self) -> Scalar {
+        self.start.ty()
+    }
+
+    /// The number of turns; 0 or less if there are none.
+    pub fn trips(&self) -> Expr {
+        self.end.minus(&self.start).over_up(self.step)
+    }
+
+    /// The value of the variable in the given turn, counted from 0 in the order in which they run.
+    pub fn value_at(&self, turn: &Expr) -> Expr {
+        let steps = if self.reverse { self.trips().offset(-1).minus(turn) } else { turn.clone() };
+        self.start.plus(&steps.scaled(self.step))
+    }
+
+    /// This loop around another body.
+    pub fn around(&self, body: Vec<Stmt>) -> Loop {
+        Loop { start: self.start.clone(), end: self.end.clone(), stages: self.stages.clone(), body, ..*self }
+    }
+}

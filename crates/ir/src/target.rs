@@ -1,0 +1,82 @@
+//! What code is compiled for, besides the kernel and its schedule.
+
+use std::collections::BTreeMap;
+
+use crate::{ArrayId, VarId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DeviceKind {
+    Cpu,
+    Gpu,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// `vector_bytes` is the width of a SIMD register.
+    Cpu { vector_bytes: u32 },
+    /// `arch` is 90 for `sm_90`.
+    Gpu { arch: u32 },
+}
+
+impl Target {
+    pub fn kind(self) -> DeviceKind {
+        match self {
+            Target::Cpu { .. } => DeviceKind::Cpu,
+            Target::Gpu { .. } => DeviceKind::Gpu,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    pub target: Target,
+    /// Fuse no multiplication with an addition, and allow no float `reduce`.
+    pub strict: bool,
+    /// Drop the tests that the sizes at launch do not settle.
+    pub unchecked: bool,
+}
+
+/// What is known of one launch's arguments. Code that was made for these facts may be run only with them, though
+/// other facts often give the same text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Facts {
+    /// Sizes and integer scalar arguments. One that is missing may have any value.
+    pub values: BTreeMap<VarId, i64>,
+    /// An argument that is missing is row-major and aligned.
+    pub layouts: BTreeMap<ArrayId, Layout>,
+}
+
+impl Facts {
+    pub fn layout(&self, array: ArrayId) -> Layout {
+        self.layouts.get(&array).cloned().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub order: Order,
+    /// Whether element `[0, 0, ..]` may lie off a multiple of 16 bytes.
+    pub unaligned: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// Dense, with the last axis contiguous.
+    #[default]
+    RowMajor,
+    /// Dense, with the first axis contiguous.
+    ColumnMajor,
+    /// Any other strides, in elements.
+    Strided(Vec<i64>),
+}
+
+impl Layout {
+    /// The axis along which elements are neighbours in memory.
+    pub fn unit_axis(&self, rank: usize) -> Option<usize> {
+        match &self.order {
+            Order::RowMajor => rank.checked_sub(1),
+            Order::ColumnMajor => (rank > 0).then_some(0),
+            Order::Strided(strides) => strides.iter().rposition(|stride| stride.abs() == 1),
+        }
+    }
+}
