@@ -1,0 +1,59 @@
+//! The command line: a thin layer over the API, with one file for each command.
+//!
+//! A command's file has an `Args` for clap and a `run(Args) -> Result<Status>`. It writes through [`io`] alone.
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use crate::{Result, Status};
+
+pub mod io;
+
+/// A compiler and an inspector for numerical GPU kernels.
+#[derive(Parser)]
+#[command(name = "loopglass", bin_name = "loopglass", version, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 done, 1 a check or --verify failed, 2 the input was refused, \
+                           3 a tool or device is missing, 4 the kernel hit a run-time error.";
+
+#[derive(Subcommand)]
+enum Command {}
+
+fn dispatch(command: Command) -> Result<Status> {
+    match command {}
+}
+
+/// The compiler recurses over expressions, which generated sources nest deeply. Untouched stack costs nothing.
+const STACK_BYTES: usize = 512 << 20;
+
+/// Runs a command line, whose first word is the program's name, and gives the exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let words: Vec<OsString> = words.into_iter().collect();
+    std::thread::scope(|scope| {
+        let worker = std::thread::Builder::new().name("loopglass".into()).stack_size(STACK_BYTES);
+        match worker.spawn_scoped(scope, || execute(&words)) {
+            Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            // Under a limit on address space the ordinary stack still serves all but the deepest sources.
+            Err(_) => execute(&words),
+        }
+    })
+}
+
+fn execute(words: &[OsString]) -> u8 {
+    let command: Command = match Cli::try_parse_from(words) {
+        Ok(cli) => cli.command,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { Status::Refused } else { Status::Done } as u8;
+        }
+    };
+    dispatch(command).unwrap_or_else(|error| {
+        io::note(error.render(io::colour_notes()));
+        error.status()
+    }) as u8
+}

@@ -1,0 +1,87 @@
+//! The one error type of the API, and the exit status that goes with each kind.
+
+use std::fmt;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// How a command ended. The numbers are its exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    /// A check or a verification failed.
+    Failed = 1,
+    /// The input was refused.
+    Refused = 2,
+    /// A tool or a device is missing.
+    Missing = 3,
+    /// The kernel hit a run-time error.
+    Fault = 4,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    status: Status,
+    message: String,
+    /// For an error in a source file, the message with terminal colours. Both then start with their own `error:`.
+    coloured: Option<String>,
+}
+
+impl Error {
+    pub fn new(status: Status, message: impl fmt::Display) -> Error {
+        Error { status, message: message.to_string(), coloured: None }
+    }
+
+    pub fn refused(message: impl fmt::Display) -> Error {
+        Error::new(Status::Refused, message)
+    }
+
+    pub fn missing(message: impl fmt::Display) -> Error {
+        Error::new(Status::Missing, message)
+    }
+
+    /// An error that points into a source file. `render` is told whether to use colours.
+    pub fn located(status: Status, render: impl Fn(bool) -> String) -> Error {
+        Error { status, message: render(false), coloured: Some(render(true)) }
+    }
+
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The text for a terminal, which starts with `error:`.
+    pub fn render(&self, colour: bool) -> String {
+        match &self.coloured {
+            Some(coloured) => if colour { coloured } else { &self.message }.trim_end().to_owned(),
+            None if colour => format!("\x1b[1;91merror\x1b[0m: {}", self.message),
+            None => format!("error: {}", self.message),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message.trim_end())
+    }
+}
+
+/// The message itself, since that is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.status)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// For errors that have no place in a source file.
+impl From<loopglass_runtime::Error> for Error {
+    fn from(error: loopglass_runtime::Error) -> Error {
+        use loopglass_runtime::Error as Runtime;
+        let status = match error {
+            Runtime::Input(_) | Runtime::OutOfMemory(_) => Status::Refused,
+            Runtime::Device(_) => Status::Missing,
+            Runtime::Fault(_) | Runtime::Hazard(_) => Status::Fault,
+        };
+        Error::new(status, error)
+    }
+}

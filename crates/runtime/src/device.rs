@@ -1,0 +1,158 @@
+//! What a device must provide to run lowered programs.
+//!
+//! A [`Device`] has memory and a clock, a [`Module`] is one program compiled and loaded there, and a [`Call`] is the
+//! state of one thread's use of a module. Each device has its own constructors for the first two, which take machine
+//! code. Work is queued in order on a [`Stream`], and nothing waits for it unless its description says so.
+
+use std::time::Instant;
+
+use loopglass_ir::{ArrayId, CheckId, LaunchId, Target, Value};
+
+use crate::{Address, Buffer, Place, Result};
+
+/// A CUDA stream handle. The default is CUDA's legacy default stream. The CPU ignores it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stream(pub usize);
+
+pub trait Device: Send + Sync {
+    /// The model: `NVIDIA H100 80GB HBM3`.
+    fn name(&self) -> String;
+
+    fn place(&self) -> Place;
+
+    fn target(&self) -> Target;
+
+    /// The threads in a CPU's pool, or a GPU's multiprocessors.
+    fn workers(&self) -> usize;
+
+    /// The size of the last level of cache.
+    fn cache_bytes(&self) -> usize;
+
+    /// Unset memory aligned to at least 16 bytes; `bytes` may be 0. Fails with [`crate::Error::OutOfMemory`].
+    fn allocate(&self, bytes: usize) -> Result<Buffer>;
+
+    /// Copies from the host after the work queued so far, and waits for the copy.
+    ///
+    /// # Safety
+    /// Both ranges must be valid.
+    unsafe fn upload(&self, to: Address, from: Address, bytes: usize, stream: Stream) -> Result<()>;
+
+    /// Copies to the host after the work queued so far, and waits for the copy.
+    ///
+    /// # Safety
+    /// Both ranges must be valid.
+    unsafe fn download(&self, to: Address, from: Address, bytes: usize, stream: Stream) -> Result<()>;
+
+    /// Waits for the work queued so far.
+    fn wait(&self, stream: Stream) -> Result<()>;
+
+    fn clock(&self, stream: Stream) -> Result<Box<dyn Clock + '_>>;
+}
+
+/// Times the work on one stream, with events on a GPU.
+pub trait Clock {
+    /// Keeps a GPU idle but occupied for about this long, so that the host can queue work ahead of it.
+    fn stall(&mut self, _seconds: f64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Notes the moment at which the work queued so far is done.
+    fn mark(&mut self) -> Result<()>;
+
+    /// Waits for the last mark, gives the seconds from each mark to the next, and forgets the marks.
+    fn intervals(&mut self) -> Result<Vec<f64>>;
+}
+
+/// The clock of a device whose launches are done when they return.
+#[derive(Default)]
+pub struct WallClock(Vec<Instant>);
+
+impl Clock for WallClock {
+    fn mark(&mut self) -> Result<()> {
+        self.0.push(Instant::now());
+        Ok(())
+    }
+
+    fn intervals(&mut self) -> Result<Vec<f64>> {
+        Ok(std::mem::take(&mut self.0).windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect())
+    }
+}
+
+/// A program that is loaded on a device. Many threads may call it at once.
+pub trait Module: Send + Sync {
+    /// Starts a call with no error recorded. A warm call pays for this, so it should reuse what earlier calls held.
+    fn begin(&self, stream: Stream) -> Result<Box<dyn Call + '_>>;
+
+    /// What a GPU's driver says of a launch's function.
+    fn resources(&self, _launch: LaunchId) -> Option<Resources> {
+        None
+    }
+}
+
+/// What [`crate::Host`] asks of a device. A benchmark runs the host program many times on one `Call`.
+///
+/// Dropping it does not wait. The [`ArrayId`]s tell the simulator which array is meant.
+pub trait Call {
+    /// Unset global scratch, aligned to 16 bytes; `bytes` may be 0. Memory that was released should be used again,
+    /// in later calls too. Fails with [`crate::Error::OutOfMemory`].
+    fn allocate(&mut self, array: ArrayId, bytes: usize) -> Result<Address>;
+
+    /// Gives back the newest scratch that is still held. Work that is already queued may still use it.
+    fn release(&mut self, array: ArrayId, address: Address);
+
+    /// Queues the zeroing of a whole array.
+    ///
+    /// # Safety
+    /// The range must be writable memory of the device.
+    unsafe fn clear(&mut self, array: ArrayId, address: Address, bytes: usize) -> Result<()>;
+
+    /// Queues a launch.
+    ///
+    /// # Safety
+    /// The request must be one that the module's own host program makes, for arguments that fit the program.
+    unsafe fn launch(&mut self, request: &LaunchRequest<'_>) -> Result<()>;
+
+    /// Waits for the launches so far, and reads one element of 1, 2, 4 or 8 bytes, zero-extended.
+    ///
+    /// # Safety
+    /// The range must be memory of the device.
+    unsafe fn read(&mut self, array: ArrayId, address: Address, bytes: usize) -> Result<u64>;
+
+    /// Waits for the launches so far, writes what they printed, and gives the first error that they recorded.
+    fn recorded(&mut self) -> Result<Option<Recorded>>;
+}
+
+/// One execution of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct LaunchRequest<'a> {
+    pub id: LaunchId,
+    /// Each extent is at least 1, and is 1 on an axis that the launch does not have.
+    pub grid: [i64; 3],
+    /// The values of [`loopglass_ir::Launch::scalars`].
+    pub scalars: &'a [Value],
+    /// The address of element `[0, 0, ..]` of each of [`loopglass_ir::Launch::arrays`].
+    pub arrays: &'a [Address],
+    /// The value of [`loopglass_ir::Launch::work`].
+    pub work: f64,
+}
+
+/// A requirement that failed in a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recorded {
+    pub check: CheckId,
+    pub value: i64,
+    pub limit: i64,
+}
+
+/// What one GPU function takes. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resources {
+    pub registers: u32,
+    /// The largest block that could be launched.
+    pub max_threads: u32,
+    /// For each thread.
+    pub local_bytes: u32,
+    /// For each block, static and dynamic together.
+    pub shared_bytes: u32,
+    pub constant_bytes: u32,
+}

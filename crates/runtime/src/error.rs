@@ -1,0 +1,45 @@
+//! The ways in which running a kernel can fail.
+
+use std::fmt;
+
+use loopglass_ir::{Diagnostic, Fault};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Error {
+    /// The caller's arrays, values or files are wrong.
+    Input(String),
+    /// This many bytes could not be allocated. [`Error::naming`] turns it into an [`Error::Input`].
+    OutOfMemory(u128),
+    /// A device is missing or has failed. The message says how to get it.
+    Device(String),
+    /// The kernel hit a run-time error.
+    Fault(Fault),
+    /// The simulator found that the lowered program is wrong: a race, a divergent barrier, a read of unset memory.
+    Hazard(Box<Diagnostic>),
+}
+
+impl Error {
+    /// Says which array a failed allocation was for.
+    pub fn naming(self, array: &str) -> Error {
+        match self {
+            Error::OutOfMemory(_) => Error::Input(format!("`{array}` is too large: {self}")),
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::Input(message) | Error::Device(message) => f.write_str(message),
+            Error::OutOfMemory(u128::MAX) => f.write_str("cannot allocate more than 2^128 bytes"),
+            Error::OutOfMemory(bytes) => write!(f, "cannot allocate {bytes} bytes"),
+            Error::Fault(fault) => write!(f, "run-time error on line {}", fault.check.span.line),
+            Error::Hazard(hazard) => f.write_str(&hazard.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,250 @@
+//! The host side of a lowered program: its sizes, scratch, sequential loops and launches.
+//!
+//! A warm call from Python pays for one walk over these statements, so the walk allocates almost nothing.
+
+use std::io::Write;
+
+use loopglass_ir::{
+    Access, ArrayId, Expr, ExprKind, Fault, LaunchId, Loop, Op, Piece, Program, Space, Stmt, StmtKind, Value, VarId,
+    number, walk,
+};
+use rustc_hash::FxHashMap;
+
+use crate::array::dense_bytes;
+use crate::{Address, Arguments, Call, Error, LaunchRequest, Recorded, Result};
+
+/// A lowered program, ready to be run on any [`Call`].
+#[derive(Debug)]
+pub struct Host {
+    program: Program,
+    /// Whether a launch can record an error or print. If none can, a call need not wait for its launches.
+    reports: bool,
+}
+
+impl Host {
+    pub fn new(program: Program) -> Host {
+        let reports = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Require { .. } | StmtKind::Print(_));
+        let reports = program.launches.iter().any(|launch| walk::any(&launch.body, &mut |stmt| reports(stmt)));
+        Host { program, reports }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// Queues all the work of one call. `workers` is [`crate::Device::workers`].
+    ///
+    /// # Safety
+    /// `call` must come from this program's module. The arguments must have been bound to its kernel, have the facts
+    /// that it was lowered for, lie on the call's device, and live until the work is done.
+    pub unsafe fn start(&self, arguments: &Arguments<'_>, workers: usize, call: &mut dyn Call) -> Result<()> {
+        let mut values = FxHashMap::with_capacity_and_hasher(28, Default::default());
+        values.extend(arguments.values.iter().copied());
+        values.extend(self.program.workers.map(|var| (var, Value::i64(workers as i64))));
+        for stride in &self.program.strides {
+            let array = arguments.array(stride.array).expect("a stride belongs to an argument");
+            values.insert(stride.var, Value::i64(array.strides()[stride.axis]));
+        }
+        let (scratch, scalars, addresses) = (Vec::new(), Vec::new(), Vec::new());
+        let mut run = Run { host: self, arguments, call, values, scratch, scalars, addresses };
+        run.block(&self.program.kernel.body).map(drop)
+    }
+
+    /// Gives the first error that the launches so far recorded. It waits for them only if they can record or print.
+    pub fn finish(&self, call: &mut dyn Call) -> Result<()> {
+        match if self.reports { call.recorded()? } else { None } {
+            Some(recorded) => Err(self.fault(recorded)),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn fault(&self, Recorded { check, value, limit }: Recorded) -> Error {
+        Error::Fault(Fault { check: self.program.kernel[check].clone(), value, limit })
+    }
+}
+
+#[derive(PartialEq)]
+enum Flow {
+    Next,
+    Break,
+}
+
+struct Run<'a> {
+    host: &'a Host,
+    arguments: &'a Arguments<'a>,
+    call: &'a mut dyn Call,
+    values: FxHashMap<VarId, Value>,
+    /// The scratch in scope, the newest last, with its length.
+    scratch: Vec<(ArrayId, Address, i64)>,
+    scalars: Vec<Value>,
+    addresses: Vec<Address>,
+}
+
+impl Run<'_> {
+    fn block(&mut self, body: &[Stmt]) -> Result<Flow> {
+        let held = self.scratch.len();
+        let flow = body.iter().map(|stmt| self.stmt(stmt)).find(|flow| !matches!(flow, Ok(Flow::Next)));
+        for (array, address, _) in self.scratch.drain(held..).rev() {
+            self.call.release(array, address);
+        }
+        flow.unwrap_or(Ok(Flow::Next))
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Result<Flow> {
+        match &stmt.kind {
+            StmtKind::Let { var, value } => {
+                let value = self.eval(value)?;
+                self.values.insert(*var, value);
+            }
+            StmtKind::Declare { array, zeroed } => self.declare(*array, *zeroed)?,
+            StmtKind::For(turns) => self.repeat(turns)?,
+            StmtKind::While { condition, body } => {
+                while self.eval(condition)?.as_bool() && self.block(body)? == Flow::Next {}
+            }
+            StmtKind::If { condition, then, otherwise, .. } => {
+                let taken = if self.eval(condition)?.as_bool() { then } else { otherwise };
+                return self.block(taken);
+            }
+            StmtKind::Break => return Ok(Flow::Break),
+            StmtKind::Print(pieces) => {
+                let mut line = String::new();
+                for piece in pieces {
+                    match piece {
+                        Piece::Text(text) => line += text,
+                        Piece::Value(value) => line += &self.eval(value)?.to_string(),
+                    }
+                }
+                print_line(&line);
+            }
+            StmtKind::Require { condition, check, value, limit } => {
+                if !self.eval(condition)?.as_bool() {
+                    let recorded = Recorded { check: *check, value: self.int(value)?, limit: self.int(limit)? };
+                    self.host.finish(self.call)?;
+                    return Err(self.host.fault(recorded));
+                }
+            }
+            StmtKind::Launch(id) => self.launch(*id)?,
+            StmtKind::Clear(id) => {
+                let array = self.arguments.array(*id).expect("only arguments are cleared");
+                if !array.is_empty() {
+                    // SAFETY: lowering clears only a written argument that the facts call dense.
+                    unsafe { self.call.clear(*id, array.address(), array.bytes())? };
+                }
+            }
+            other => unreachable!("a host program holds {other:?}"),
+        }
+        Ok(Flow::Next)
+    }
+
+    fn declare(&mut self, id: ArrayId, zeroed: bool) -> Result<()> {
+        let host = self.host;
+        let array = &host.program.kernel[id];
+        let len = array.extents.first().map_or(Ok(1), |len| self.int(len))?.max(0);
+        let bytes = dense_bytes(array.ty, &[len]).map_err(|error| error.naming(&array.name))?;
+        let address = self.call.allocate(id, bytes).map_err(|error| error.naming(&array.name))?;
+        self.scratch.push((id, address, len));
+        if zeroed && bytes > 0 {
+            // SAFETY: these bytes were just allocated.
+            unsafe { self.call.clear(id, address, bytes)? };
+        }
+        Ok(())
+    }
+
+    fn repeat(&mut self, turns: &Loop) -> Result<()> {
+        let (start, end) = (self.eval(&turns.start)?.as_int(), self.eval(&turns.end)?.as_int());
+        for counter in (start..end).step_by(turns.step as usize) {
+            self.values.insert(turns.var, Value::int(turns.ty(), counter));
+            if self.block(&turns.body)? == Flow::Break {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, id: LaunchId) -> Result<()> {
+        let host = self.host;
+        let launch = &host.program[id];
+        let mut grid = [1; 3];
+        for (extent, axis) in grid.iter_mut().zip(&launch.grid) {
+            *extent = self.int(&axis.extent)?;
+        }
+        if grid.iter().any(|&extent| extent <= 0) {
+            return Ok(());
+        }
+        let work = self.eval(&launch.work)?.as_float();
+        self.scalars.clear();
+        self.scalars.extend(launch.scalars.iter().map(|var| self.values[var]));
+        self.addresses.clear();
+        for &(array, _) in &launch.arrays {
+            let address = self.locate(array).0;
+            self.addresses.push(address);
+        }
+        // SAFETY: this is the host program's own request, and `Host::start` was promised arguments that fit it.
+        unsafe { self.call.launch(&LaunchRequest { id, grid, scalars: &self.scalars, arrays: &self.addresses, work }) }
+    }
+
+    /// The address of an array's first element, and the offsets that it covers.
+    fn locate(&self, id: ArrayId) -> (Address, std::ops::Range<i64>) {
+        match self.scratch.iter().rfind(|(array, ..)| *array == id) {
+            Some(&(_, address, len)) => (address, 0..len),
+            None => {
+                let array = self.arguments.array(id).expect("a launch uses arguments and declared scratch");
+                (array.address(), array.reach())
+            }
+        }
+    }
+
+    fn int(&mut self, expr: &Expr) -> Result<i64> {
+        Ok(self.eval(expr)?.bits() as i64)
+    }
+
+    fn eval(&mut self, expr: &Expr) -> Result<Value> {
+        let (op, operands) = match expr.kind() {
+            ExprKind::Const(value) => return Ok(*value),
+            ExprKind::Var(var) => return Ok(self.values[var]),
+            ExprKind::Load(access) => return self.load(access),
+            ExprKind::Op(Op::Failed { .. }, _) => return self.host.finish(self.call).map(|()| Value::bool(false)),
+            ExprKind::Op(op, operands) => (*op, operands),
+        };
+        let first = self.eval(&operands[0])?;
+        match op {
+            Op::And | Op::Or if first.as_bool() == (op == Op::Or) => Ok(first),
+            Op::And | Op::Or => self.eval(&operands[1]),
+            Op::Select => self.eval(&operands[if first.as_bool() { 1 } else { 2 }]),
+            _ => {
+                let mut values = [first; 3];
+                for (value, operand) in values.iter_mut().zip(operands).skip(1) {
+                    *value = self.eval(operand)?;
+                }
+                // A divisor of 0 gets here only where its test was dropped or the result is not used.
+                Ok(number::apply(op, expr.ty(), &values[..operands.len()]).unwrap_or(Value::zero(expr.ty())))
+            }
+        }
+    }
+
+    fn load(&mut self, access: &Access) -> Result<Value> {
+        let host = self.host;
+        let array = &host.program.kernel[access.array];
+        let offset = access.indices.first().map_or(Ok(0), |index| self.int(index))?;
+        let outside = || Error::Input(format!("`{}` was read outside its memory, at offset {offset}", array.name));
+        if let Space::Constant(values) = &array.space {
+            return values.get(offset as usize).copied().ok_or_else(outside);
+        }
+        host.finish(self.call)?;
+        let (address, reach) = self.locate(access.array);
+        if !reach.contains(&offset) {
+            return Err(outside());
+        }
+        let bytes = array.ty.bytes();
+        // SAFETY: the element lies within the array.
+        let bits = unsafe {
+            self.call.read(access.array, address.wrapping_add_signed(offset as isize * bytes as isize), bytes)?
+        };
+        Ok(Value::from_bits(array.ty, bits))
+    }
+}
+
+/// Writes a line of a kernel's `print`. A reader that has gone away does not stop the kernel.
+pub(crate) fn print_line(line: &str) {
+    let _ = writeln!(std::io::stdout().lock(), "{line}");
+}
