@@ -1,0 +1,118 @@
+//! Compiles C for this machine's processor, to a loaded library or to assembly.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::sync::OnceLock;
+
+use crate::{Cache, Error, Found, Key, Tool};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct COptions {
+    /// Fuse no multiplication with an addition.
+    pub strict: bool,
+}
+
+impl COptions {
+    /// The flags that decide the code. Without the two `-fno` ones, `sqrt`, `floor` and conditionals stay scalar.
+    pub fn flags(self) -> Vec<&'static str> {
+        let mut flags = vec!["-std=gnu11", "-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"];
+        flags.push(if self.strict { "-ffp-contract=off" } else { "-ffp-contract=fast" });
+        match std::env::consts::ARCH {
+            "x86_64" => flags.extend(["-march=native", "-mprefer-vector-width=512"]),
+            "aarch64" | "powerpc64" => flags.push("-mcpu=native"),
+            _ => {}
+        }
+        flags
+    }
+}
+
+/// The width of this processor's SIMD registers.
+pub fn vector_bytes() -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        return 64;
+    } else if is_x86_feature_detected!("avx") {
+        return 32;
+    }
+    16
+}
+
+/// Compiled C, loaded into this process.
+#[derive(Debug)]
+pub struct SharedLibrary {
+    library: libloading::Library,
+    /// Whether it came from the cache.
+    pub cached: bool,
+}
+
+impl SharedLibrary {
+    /// The function of this name.
+    ///
+    /// # Safety
+    /// `F` must be the function's type, and the result must not outlive the library.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
+        // SAFETY: the caller vouches for the type.
+        unsafe { self.library.get::<F>(name).ok().map(|symbol| *symbol) }
+    }
+}
+
+/// Compiles C and loads it. On a hit in the cache no compiler starts.
+///
+/// # Safety
+/// Loading runs the source's constructors, if it has any.
+pub unsafe fn compile_c(source: &str, options: COptions) -> Result<SharedLibrary, Error> {
+    let (cc, cache) = (Tool::Cc.find()?, Cache::open());
+    let key = key(&cc, "c library", source, options);
+    let (bytes, cached) = match cache.get(&key) {
+        Some(bytes) => (bytes, true),
+        None => (run(&cc, source, options, &["-shared", "-lm"])?, false),
+    };
+    // SAFETY: the file is what the compiler made of `source`, which the caller vouches for.
+    let load = |path: &std::path::Path| unsafe { libloading::Library::new(path) };
+    if (cached || cache.put(&key, &bytes))
+        && let Ok(library) = load(&cache.path(&key))
+    {
+        return Ok(SharedLibrary { library, cached });
+    }
+    // The cache cannot be written, or its file system allows no code.
+    let mut file = tempfile::NamedTempFile::with_suffix(".so").map_err(Error::temporary_file)?;
+    file.write_all(&bytes).map_err(Error::temporary_file)?;
+    let library = load(file.path()).map_err(|error| {
+        let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+        Error::Io(format!("cannot load compiled code: {cause}; set LOOPGLASS_CACHE to a folder that may hold programs"))
+    })?;
+    Ok(SharedLibrary { library, cached })
+}
+
+/// The assembly that [`compile_c`] would run.
+pub fn c_assembly(source: &str, options: COptions) -> Result<String, Error> {
+    let cc = Tool::Cc.find()?;
+    let make = || run(&cc, source, options, &["-S", "-fno-asynchronous-unwind-tables"]);
+    let bytes = Cache::open().get_or_make(&key(&cc, "c assembly", source, options), make)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn key(cc: &Found, purpose: &str, source: &str, options: COptions) -> Key {
+    cc.key(purpose).with(options.flags().join(" ")).with(processor()).with(source)
+}
+
+/// What `-march=native` depends on. Machines that share a home folder must not share code for other instructions.
+fn processor() -> &'static str {
+    static PROCESSOR: OnceLock<String> = OnceLock::new();
+    PROCESSOR.get_or_init(|| {
+        let fields = ["flags", "Features", "model name", "CPU part", "isa", "cpu\t"];
+        let lines = fs::File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
+        let first_core = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
+        let features: String = first_core.filter(|line| fields.iter().any(|field| line.starts_with(field))).collect();
+        format!("{} {} {features}", std::env::consts::ARCH, vector_bytes())
+    })
+}
+
+fn run(cc: &Found, source: &str, options: COptions, mode: &[&str]) -> Result<Vec<u8>, Error> {
+    let folder = tempfile::tempdir().map_err(Error::temporary_file)?;
+    fs::write(folder.path().join("kernel.c"), source).map_err(Error::temporary_file)?;
+    let mut command = cc.command();
+    command.current_dir(&folder).args(options.flags()).args(["-fPIC", "-pipe", "kernel.c", "-o", "kernel.out"]);
+    cc.finish(command.args(mode))?;
+    fs::read(folder.path().join("kernel.out")).map_err(Error::temporary_file)
+}
