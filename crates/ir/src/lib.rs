@@ -15,6 +15,7 @@ mod directive;
 mod expr;
 mod kernel;
 pub mod number;
+pub mod print;
 mod program;
 mod stmt;
 mod target;
