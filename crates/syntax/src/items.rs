@@ -1,0 +1,146 @@
+//! What a file says of its kernels, schedules, cases and expectations, before any kernel is instantiated.
+
+use std::fmt;
+
+use loopglass_ir::{DeviceKind, Intent, Name, Named, Scalar, Span};
+
+/// The value of a compile-time parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Constant {
+    Type(Scalar),
+    Int(i64),
+    Bool(bool),
+}
+
+/// What a kernel takes. Types and extents are in the `Kernel` that [`File::kernel`](crate::File::kernel) gives.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Signature {
+    pub name: Name,
+    /// The kernel's name in the source.
+    pub span: Span,
+    pub parameters: Vec<Parameter>,
+    pub arguments: Vec<Argument>,
+    /// In the order of their first use.
+    pub sizes: Vec<Name>,
+    /// Whether another kernel or a case's `from` calls it.
+    pub called: bool,
+}
+
+/// A compile-time parameter. Its values are all of its default's kind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parameter {
+    pub name: Name,
+    pub default: Constant,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Argument {
+    pub name: Name,
+    pub intent: Intent,
+    /// The number of axes of an array; `None` for a scalar.
+    pub rank: Option<usize>,
+    pub span: Span,
+}
+
+/// An array that is given for an argument, as far as it can determine compile-time parameters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    pub argument: Name,
+    pub ty: Scalar,
+    pub extents: Vec<i64>,
+}
+
+/// The heading of a `schedule` block.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScheduleBlock {
+    pub name: Name,
+    pub kernel: Name,
+    pub device: DeviceKind,
+    /// The names of its `tune` parameters.
+    pub tunables: Vec<Name>,
+    /// From the word `schedule` to the closing brace.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    pub name: Name,
+    pub kernel: Name,
+    pub settings: Vec<Setting>,
+    pub sources: Vec<Source>,
+    pub span: Span,
+}
+
+/// `from unit_square(k = 64)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub kernel: Name,
+    pub settings: Vec<Setting>,
+    pub span: Span,
+}
+
+/// `name = value`. The name is one of the kernel's compile-time parameters, sizes or arguments.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    pub name: Name,
+    pub value: Given,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Given {
+    Type(Scalar),
+    Int(i128),
+    Float(f64),
+    Bool(bool),
+    /// As written: relative to the source file.
+    Path(String),
+}
+
+/// `expect KERNEL using SCHEDULE on ARCH at LABEL { .. }`. The kernel and the schedule exist; `auto` always does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expectation {
+    pub kernel: Named,
+    pub schedule: Option<Named>,
+    pub arch: Option<Named>,
+    pub label: Option<Named>,
+    pub rules: Vec<Rule>,
+    pub span: Span,
+}
+
+/// One line of an `expect` block, as written and without its comment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub text: String,
+    pub span: Span,
+}
+
+impl Constant {
+    /// What sort of value it is, for messages: "a type", "an integer" or "a bool".
+    pub fn kind(self) -> &'static str {
+        match self {
+            Constant::Type(_) => "a type",
+            Constant::Int(_) => "an integer",
+            Constant::Bool(_) => "a bool",
+        }
+    }
+}
+
+impl fmt::Display for Constant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Constant::Type(ty) => ty.fmt(f),
+            Constant::Int(value) => value.fmt(f),
+            Constant::Bool(value) => value.fmt(f),
+        }
+    }
+}
+
+impl Signature {
+    /// Every name that can be given a value: compile-time parameters, arguments and sizes.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        let parameters = self.parameters.iter().map(|parameter| &parameter.name);
+        parameters.chain(self.arguments.iter().map(|argument| &argument.name)).chain(&self.sizes)
+    }
+}

@@ -1,0 +1,64 @@
+//! Shows errors under the lines that they point to, and finds the name that a misspelt one was meant to be.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use loopglass_ir::Diagnostic;
+
+/// Errors past this many are only counted.
+const MOST_SHOWN: usize = 20;
+
+/// The errors as rustc would show them, with a line end after each. `text` is the source that their spans are in.
+pub fn render(diagnostics: &[Diagnostic], path: &str, text: &str, colour: bool) -> String {
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    let shown = diagnostics.iter().take(MOST_SHOWN);
+    let mut parts: Vec<String> = shown.map(|error| renderer.render(&[group(error, path, text)]) + "\n").collect();
+    if diagnostics.len() > MOST_SHOWN {
+        parts.push(format!("and {} more errors\n", diagnostics.len() - MOST_SHOWN));
+    }
+    parts.join("\n")
+}
+
+fn group<'a>(error: &'a Diagnostic, path: &'a str, text: &'a str) -> Group<'a> {
+    let shown = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let place = |offset: u32| shown.floor_char_boundary((offset as usize).saturating_sub(text.len() - shown.len()));
+    let labels = error.labels.iter().filter(|label| !label.span.is_none());
+    let marks: Vec<_> = labels
+        .enumerate()
+        .map(|(position, label)| {
+            let kind = if position == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+            let range = place(label.span.start)..place(label.span.end.max(label.span.start));
+            kind.span(range).label((!label.text.is_empty()).then_some(label.text.as_str()))
+        })
+        .collect();
+    let mut group = Group::with_title(Level::ERROR.primary_title(&error.message));
+    if !marks.is_empty() {
+        group = group.element(Snippet::source(shown).path(path).annotations(marks));
+    }
+    group
+        .elements(error.notes.iter().map(|note| Level::NOTE.message(note)))
+        .elements(error.help.iter().map(|help| Level::HELP.message(help)))
+}
+
+/// The candidate that `name` is most likely a misspelling of, if any is near enough.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let length = name.chars().count();
+    // One edit turns any single letter into any other, which is no sign of a slip.
+    let allowed = if length > 40 { 0 } else { (length + 1) / 3 };
+    let lower = name.to_lowercase();
+    let near =
+        candidates.into_iter().filter(|other| *other != name && other.chars().count().abs_diff(length) <= allowed);
+    let scored = near.map(|other| (strsim::osa_distance(&lower, &other.to_lowercase()), other));
+    scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, other)| other)
+}
+
+/// Adds "did you mean" to an error about `name`, if a candidate is near.
+pub(crate) fn suggest<'a>(error: Diagnostic, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+    match nearest(name, candidates) {
+        Some(other) => error.help(format!("did you mean `{other}`?")),
+        None => error,
+    }
+}
+
+/// `1 axis`, `2 axes`.
+pub(crate) fn count(amount: usize, one: &str, many: &str) -> String {
+    format!("{amount} {}", if amount == 1 { one } else { many })
+}
