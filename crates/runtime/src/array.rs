@@ -284,6 +284,23 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// Sets every element to zero. Pages that hold only zeros are not written, so untouched ones stay free.
+    pub(crate) fn clear(&mut self) {
+        let Some(len) = self.as_bytes().filter(|_| self.writable).map(<[u8]>::len) else {
+            return self.assign(std::iter::repeat(Value::zero(self.ty)));
+        };
+        const ZEROS: [u8; 4096] = [0; 4096];
+        for start in (0..len).step_by(ZEROS.len()) {
+            // SAFETY: these are some of the array's own bytes, which are dense and writable.
+            let page = unsafe {
+                std::slice::from_raw_parts_mut((self.address + start) as *mut u8, ZEROS.len().min(len - start))
+            };
+            if *page != ZEROS[..page.len()] {
+                page.fill(0);
+            }
+        }
+    }
+
     /// The elements of a row-major host array of type `T`.
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
         let bytes = self.as_bytes().filter(|_| T::TYPE == self.ty && self.is_row_major())?;
@@ -296,14 +313,9 @@ impl<'a> Array<'a> {
     /// The memory of a host array that is row-major or column-major.
     pub fn as_bytes(&self) -> Option<&[u8]> {
         let dense = self.place == Place::Host && (self.is_row_major() || self.is_column_major());
+        let start = if self.is_empty() { std::ptr::dangling() } else { self.address as *const u8 };
         // SAFETY: a dense array's elements are exactly these bytes.
-        dense.then(|| {
-            if self.is_empty() {
-                &[][..]
-            } else {
-                unsafe { std::slice::from_raw_parts(self.address as _, self.bytes()) }
-            }
-        })
+        dense.then(|| unsafe { std::slice::from_raw_parts(start, self.bytes()) })
     }
 
     /// The memory of a row-major array that this crate has just allocated on the host.

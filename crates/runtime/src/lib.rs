@@ -5,16 +5,27 @@
 
 mod arguments;
 mod array;
+mod bind;
 mod device;
 mod error;
+mod eval;
 mod host;
+mod interpret;
 mod memory;
+pub mod npy;
+mod overlap;
 mod replace;
+mod sim;
+mod sizes;
 
 pub use arguments::Arguments;
 pub use array::{Array, Element};
+pub use bind::{Input, bind, check_conditions, check_distinct};
 pub use device::{Call, Clock, Device, LaunchRequest, Module, Recorded, Resources, Stream, WallClock};
 pub use error::{Error, Result};
 pub use host::Host;
+pub use interpret::{Traced, interpret, interpret_traced};
 pub use memory::{Address, Buffer, Place};
 pub use replace::replace_file;
+pub use sim::{simulate, simulate_past_errors};
+pub use sizes::Sizes;

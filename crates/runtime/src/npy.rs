@@ -1,0 +1,219 @@
+//! NumPy's `.npy` and `.npz` files.
+//!
+//! An array keeps the order that its file has, and is brought to this machine's byte order. NumPy has no `bf16`;
+//! as in the `ml_dtypes` package, it is stored as two raw bytes (`V2`).
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Cursor, Read, Seek, Write};
+use std::path::Path;
+
+use loopglass_ir::Scalar;
+use npyz::{DType, Endianness, NpyHeader, Order};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::array::dense_bytes;
+use crate::{Array, Error, Result, replace_file};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// The longest header that NumPy itself reads by default.
+const LONGEST_HEADER: usize = 10_000;
+
+/// The type's letter and size in a header.
+fn code(ty: Scalar) -> String {
+    let letter = match ty {
+        Scalar::Bool => 'b',
+        Scalar::Bf16 => 'V',
+        _ if ty.is_float() => 'f',
+        _ if ty.is_signed() => 'i',
+        _ => 'u',
+    };
+    format!("{letter}{}", ty.bytes())
+}
+
+trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
+/// A file with its length. What cannot seek, such as a pipe, is read whole.
+fn open(path: &Path) -> io::Result<(Box<dyn Source>, u64)> {
+    let mut file = File::open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() {
+        return Ok((Box::new(BufReader::new(file)), metadata.len()));
+    }
+    let mut bytes = Vec::new();
+    let len = file.read_to_end(&mut bytes)?;
+    Ok((Box::new(Cursor::new(bytes)), len as u64))
+}
+
+/// Reads a `.npy` file.
+pub fn load(path: &Path) -> Result<Array<'static>> {
+    let array = open(path).and_then(|(mut file, len)| read(&mut file, len));
+    array.map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
+}
+
+/// Reads the contents of a `.npy` file; `origin` names them in messages.
+pub fn from_bytes(mut bytes: &[u8], origin: &str) -> Result<Array<'static>> {
+    let len = bytes.len() as u64;
+    read(&mut bytes, len).map_err(|error| Error::Input(format!("cannot read {origin}: {error}")))
+}
+
+/// The header with all that precedes it.
+fn read_header(source: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut more = |bytes: &mut Vec<u8>, count: usize| match source.take(count as u64).read_to_end(bytes)? {
+        _ if bytes.starts_with(b"PK") => Err(io::Error::other("it is a .npz archive, not a .npy file")),
+        _ if bytes.is_empty() => Err(io::Error::other("it is empty")),
+        _ if bytes.iter().zip(MAGIC).any(|(own, magic)| own != magic) => Err(io::Error::other("it is not a .npy file")),
+        got if got < count => Err(io::Error::other("it is cut short, within its header")),
+        _ => Ok(()),
+    };
+    more(&mut bytes, MAGIC.len() + 2)?;
+    let length_bytes = if bytes[MAGIC.len()] == 1 { 2 } else { 4 };
+    more(&mut bytes, length_bytes)?;
+    let len = bytes[MAGIC.len() + 2..].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
+    if len > LONGEST_HEADER {
+        return Err(io::Error::other(format!("its header claims to be {len} bytes long")));
+    }
+    more(&mut bytes, len)?;
+    Ok(bytes)
+}
+
+/// Reads an array from a source of `len` bytes.
+fn read(source: &mut dyn Read, len: u64) -> io::Result<Array<'static>> {
+    let preamble = read_header(source)?;
+    let header = NpyHeader::from_reader(preamble.as_slice()).map_err(|error| {
+        let reason = error.to_string();
+        io::Error::other(format!("its header is damaged ({})", reason.lines().next().unwrap_or_default().trim()))
+    })?;
+    let dtype = header.dtype();
+    let known = match &dtype {
+        DType::Plain(own) => Scalar::ALL.into_iter().find(|&ty| own.to_string()[1..] == code(ty)).zip(Some(own)),
+        _ => None,
+    };
+    let Some((ty, own)) = known else {
+        let supported = "only bools, integers and floats of up to 64 bits are supported";
+        return Err(io::Error::other(format!("its elements have the NumPy type {}; {supported}", dtype.descr())));
+    };
+    let mut shape: Vec<i64> = header.shape().iter().map(|&extent| extent.try_into().unwrap_or(i64::MAX)).collect();
+    let present = len.saturating_sub(preamble.len() as u64);
+    if !dense_bytes(ty, &shape).is_ok_and(|bytes| bytes as u64 <= present) {
+        return Err(io::Error::other(format!(
+            "it is cut short: {present} bytes of data are too few for {ty}{shape:?}"
+        )));
+    }
+    let by_columns = header.order() == Order::Fortran;
+    if by_columns {
+        shape.reverse();
+    }
+    let mut array = Array::zeros(ty, &shape).map_err(io::Error::other)?;
+    let data = array.fresh_bytes();
+    source.read_exact(data)?;
+    if ty == Scalar::Bool {
+        data.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    } else if ![Endianness::of_machine(), Endianness::Irrelevant].contains(&own.endianness()) {
+        data.chunks_exact_mut(ty.bytes()).for_each(<[u8]>::reverse);
+    }
+    Ok(if by_columns { array.transposed() } else { array })
+}
+
+/// Writes a host array in the `.npy` format.
+pub fn write(array: &Array<'_>, sink: &mut dyn Write) -> io::Result<()> {
+    let ty = array.ty();
+    let order = if ty.bytes() == 1 { "|" } else { Endianness::of_machine().to_str() };
+    let by_columns = if !array.is_row_major() && array.is_column_major() { "True" } else { "False" };
+    let shape: String = array.shape().iter().map(|extent| format!("{extent}, ")).collect();
+    let header = format!("{{'descr': '{order}{}', 'fortran_order': {by_columns}, 'shape': ({shape}), }}", code(ty));
+    // The data starts on a multiple of 64 bytes.
+    let before = MAGIC.len() + 4;
+    let len = (before + header.len() + 1).next_multiple_of(64) - before;
+    sink.write_all(&[MAGIC, &[1, 0], &u16::try_from(len).map_err(io::Error::other)?.to_le_bytes()].concat())?;
+    sink.write_all(format!("{header:0$}\n", len - 1).as_bytes())?;
+    if let Some(bytes) = array.as_bytes() {
+        return sink.write_all(bytes);
+    }
+    let mut packed = Array::zeros(ty, array.shape()).map_err(io::Error::other)?;
+    packed.assign(array.values());
+    sink.write_all(packed.fresh_bytes())
+}
+
+/// Writes a `.npy` file. One that exists is replaced only by the complete new one.
+pub fn save(path: &Path, array: &Array<'_>) -> Result<()> {
+    replace_file(path, |file| write(array, file))
+}
+
+/// Writes named arrays in the `.npz` format, uncompressed.
+pub fn write_archive(arrays: &[(&str, &Array<'_>)], sink: impl Write + Seek) -> io::Result<()> {
+    let mut archive = ZipWriter::new(BufWriter::new(sink));
+    for (name, array) in arrays {
+        let large = array.bytes() >= 1 << 31;
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(large);
+        archive.start_file(format!("{name}.npy"), options)?;
+        write(array, &mut archive)?;
+    }
+    archive.finish()?.flush()
+}
+
+/// Writes a `.npz` file. One that exists is replaced only by the complete new one.
+pub fn save_archive(path: &Path, arrays: &[(&str, &Array<'_>)]) -> Result<()> {
+    replace_file(path, |file| {
+        if file.metadata()?.is_file() {
+            return write_archive(arrays, file);
+        }
+        let mut bytes = Cursor::new(Vec::new());
+        write_archive(arrays, &mut bytes)?;
+        file.write_all(bytes.get_ref())
+    })
+}
+
+/// An open `.npz` file. Its arrays are read when they are asked for, so entries of other kinds do no harm.
+pub struct Archive {
+    origin: String,
+    zip: ZipArchive<Box<dyn Source>>,
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Archive> {
+        Archive::new(open(path).map(|(source, _)| source), &path.display().to_string())
+    }
+
+    /// `origin` names the contents in messages.
+    pub fn from_bytes(bytes: Vec<u8>, origin: &str) -> Result<Archive> {
+        Archive::new(Ok(Box::new(Cursor::new(bytes))), origin)
+    }
+
+    fn new(source: io::Result<Box<dyn Source>>, origin: &str) -> Result<Archive> {
+        let zip = source.and_then(|mut source| {
+            let mut start = Vec::new();
+            source.by_ref().take(MAGIC.len() as u64).read_to_end(&mut start)?;
+            if start == MAGIC {
+                return Err(io::Error::other("it is a .npy file, which holds no names; give it as NAME=FILE"));
+            }
+            ZipArchive::new(source).map_err(|error| match start.as_slice() {
+                [] => io::Error::other("it is empty"),
+                [b'P', b'K', ..] => io::Error::other(format!("it is cut short or damaged ({error})")),
+                _ => io::Error::other("it is not a .npz archive"),
+            })
+        });
+        let zip = zip.map_err(|error| Error::Input(format!("cannot read {origin}: {error}")))?;
+        Ok(Archive { origin: origin.to_owned(), zip })
+    }
+
+    /// The names of its arrays.
+    pub fn names(&self) -> Vec<String> {
+        self.zip.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned())).collect()
+    }
+
+    pub fn read(&mut self, name: &str) -> Result<Array<'static>> {
+        let array = self.zip.by_name(&format!("{name}.npy")).map_err(io::Error::from).and_then(|mut entry| {
+            let len = entry.size();
+            let array = read(&mut entry, len)?;
+            // The checksum is tested at the entry's end.
+            io::copy(&mut entry, &mut io::sink())?;
+            Ok(array)
+        });
+        array.map_err(|error| Error::Input(format!("cannot read `{name}` from {}: {error}", self.origin)))
+    }
+}
