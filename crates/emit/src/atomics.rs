@@ -1,0 +1,81 @@
+//! Atomic accumulation: the device's own instruction where it has one, and otherwise a compare-and-swap loop.
+
+use loopglass_ir::{Op, Scalar};
+
+use crate::code::{Code, stored, unsigned};
+use crate::integers::word;
+use crate::unit::Unit;
+
+impl Unit<'_> {
+    /// A statement, without its `;`, that does `*address = *address op value` atomically.
+    pub(crate) fn atomic(&mut self, op: Op, ty: Scalar, address: Code, value: Code) -> Code {
+        let name = word(op).replace("bit", "");
+        self.helper(&format!("atomic_{name}_{ty}"), [address, value], |unit| {
+            let body = if unit.is_cuda() { unit.cuda_atomic(op, ty, &name) } else { unit.c_atomic(op, ty, &name) };
+            ("void", format!("{}* target, {ty} value", stored(ty)), body)
+        })
+    }
+
+    fn combined(&mut self, op: Op, ty: Scalar, old: Code) -> Code {
+        self.apply(op, ty, false, vec![old, Code::atom("value")])
+    }
+
+    fn c_atomic(&mut self, op: Op, ty: Scalar, name: &str) -> String {
+        if ty.is_integer() && matches!(op, Op::Add | Op::BitAnd | Op::BitOr | Op::BitXor) {
+            return format!("__atomic_fetch_{name}(target, value, __ATOMIC_RELAXED);");
+        }
+        let old = self.cast(Code::atom("seen"), stored(ty), ty);
+        let (held, wanted) = (stored(ty), self.combined(op, ty, old));
+        // An extreme rarely changes, and a test is far cheaper than a swap.
+        let unchanged = "    if (__builtin_memcmp(&seen, &wanted, sizeof seen) == 0) return;\n";
+        let unchanged = if matches!(op, Op::Add | Op::Mul) { "" } else { unchanged };
+        format!(
+            "{held} seen, wanted;\n\
+             __atomic_load(target, &seen, __ATOMIC_RELAXED);\n\
+             do {{\n    wanted = {wanted};\n{unchanged}\
+             }} while (!__atomic_compare_exchange(target, &seen, &wanted, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));"
+        )
+    }
+
+    fn cuda_atomic(&mut self, op: Op, ty: Scalar, name: &str) -> String {
+        let function = format!("atomic{}{}", name[..1].to_uppercase(), &name[1..]);
+        let half =
+            format!("asm volatile(\"red.add.noftz.{ty} [%0], %1;\" :: \"l\"(target), \"h\"(value) : \"memory\");");
+        match (op, ty) {
+            (Op::Add, Scalar::F16) => half,
+            (Op::Add, Scalar::Bf16) => {
+                format!("#if __CUDA_ARCH__ >= 900\n{half}\n#else\n{}\n#endif", self.cuda_swap(op, ty))
+            }
+            (Op::Add, Scalar::F32 | Scalar::F64) => "atomicAdd(target, value);".into(),
+            _ if op == Op::Mul || ty.is_float() || ty.bytes() < 4 => self.cuda_swap(op, ty),
+            (Op::Min | Op::Max, _) => format!("{function}(target, value);"),
+            _ => format!("{function}(({0}*)target, ({0})value);", unsigned(ty)),
+        }
+    }
+
+    /// An element below 32 bits is swapped within the aligned word around it, whose other bytes keep their values.
+    fn cuda_swap(&mut self, op: Op, ty: Scalar) -> String {
+        let (own, narrow) = (unsigned(ty), ty.bytes() < 4);
+        let word = if narrow { Scalar::U32 } else { own };
+        let old = self.with_bits(ty, if narrow { Code::atom("(seen >> shift)").cast(own) } else { Code::atom("seen") });
+        let new = self.combined(op, ty, old);
+        let new = self.bits_of(ty, new);
+        let (locate, wanted) = match narrow {
+            true => (
+                "const u32 skip = (u32)(u64)target & 3, shift = skip * 8;\nu32* const word = (u32*)((u8*)target - skip);".into(),
+                format!("(seen & ~({:#x}u << shift)) | ((u32)({own})({new}) << shift)", own.limits().1),
+            ),
+            false => (format!("{word}* const word = ({word}*)target;"), new.text),
+        };
+        format!(
+            "{locate}\n\
+             for ({word} seen = *(volatile {word}*)word;;) {{\n    \
+                 const {word} wanted = {wanted};\n    \
+                 if (wanted == seen) return;\n    \
+                 const {word} found = atomicCAS(word, seen, wanted);\n    \
+                 if (found == seen) return;\n    \
+                 seen = found;\n\
+             }}"
+        )
+    }
+}

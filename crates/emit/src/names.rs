@@ -1,0 +1,72 @@
+//! Turns users' names into identifiers that are safe in C and CUDA, and still recognisable.
+//!
+//! `rho` stays, `int` becomes `int_`, `ψ` becomes `psi`, and a second `i` becomes `i_2`. Everything that the emitters
+//! define themselves starts with `lg_`, which no name made here does.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Keywords, the names that emitted code uses, and the lower-case macros of compilers and their usual headers.
+const TAKEN: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t \
+    char8_t class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue \
+    decltype default delete do double dynamic_cast else enum explicit export extern false float for friend goto if \
+    inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public \
+    register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct \
+    switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using \
+    virtual void volatile wchar_t while xor xor_eq \
+    i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 threadIdx blockIdx blockDim gridDim warpSize dim3 printf \
+    malloc free memset sqrt sqrtf exp expf log logf sin sinf cos cosf tan tanf tanh tanhf atan2 atan2f erf erff pow powf \
+    floor floorf ceil ceilf rint rintf fma fmaf fabs fabsf \
+    linux unix i386 vector pixel errno stdin stdout stderr math_errhandling complex imaginary noreturn";
+
+const GREEK: &str = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho sigma sigma \
+    tau upsilon phi chi psi omega";
+
+/// ASCII letters and digits with single underscores between them, starting with a letter.
+pub(crate) fn plain(name: &str) -> String {
+    let greek = |letter: char, first: char| GREEK.split(' ').nth(letter as usize - first as usize).unwrap_or("_");
+    let mut spelt = String::new();
+    for letter in name.chars() {
+        match letter {
+            _ if letter.is_ascii_alphanumeric() => spelt.push(letter),
+            _ if letter.is_ascii() => spelt.push('_'),
+            'α'..='ω' => spelt += greek(letter, 'α'),
+            'Α'..='Ω' => {
+                let (first, rest) = greek(letter, 'Α').split_at(1);
+                spelt += &(first.to_ascii_uppercase() + rest);
+            }
+            _ => spelt += &format!("_u{:04x}_", letter as u32),
+        }
+    }
+    let joined = spelt.split('_').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
+    let ours = joined == "lg" || joined.starts_with("lg_");
+    if joined.starts_with(|c: char| c.is_ascii_alphabetic()) && !ours { joined } else { format!("v{joined}") }
+}
+
+fn is_taken(name: &str) -> bool {
+    static WORDS: std::sync::LazyLock<FxHashSet<&str>> = std::sync::LazyLock::new(|| TAKEN.split(' ').collect());
+    // Headers define too many macros to list, but they look alike: `EOF`, `M_PIf`, `cudaStreamDefault`.
+    let capitals = !name.contains(|c: char| c.is_ascii_lowercase());
+    let like_macro = name.len() > 2 && name.starts_with(char::is_uppercase) && (capitals || name.contains('_'));
+    like_macro || name.starts_with("cuda") || name.starts_with("atomic") || WORDS.contains(name)
+}
+
+/// The identifiers given out so far.
+#[derive(Clone, Default)]
+pub(crate) struct Names {
+    used: FxHashSet<String>,
+    /// The last number put after each name, so that a thousand copies of one name take linear time.
+    numbers: FxHashMap<String, u32>,
+}
+
+impl Names {
+    pub fn fresh(&mut self, name: &str) -> String {
+        let base = plain(name);
+        let mut candidate = if is_taken(&base) { format!("{base}_") } else { base.clone() };
+        while !self.used.insert(candidate.clone()) {
+            let number = self.numbers.entry(base.clone()).or_insert(1);
+            *number += 1;
+            candidate = format!("{base}_{number}");
+        }
+        candidate
+    }
+}

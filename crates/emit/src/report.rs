@@ -1,0 +1,80 @@
+//! Run-time errors and `print`, which both go through the call's [`crate::Report`].
+//!
+//! `print` hands its values to the host as bits. So the user's text never enters the code, numbers read the same on
+//! every device, and a GPU function needs no stack frame for `printf`.
+
+use loopglass_ir::{CheckId, Piece, Scalar};
+
+use crate::PRINT_WORDS;
+use crate::code::Code;
+use crate::unit::Unit;
+
+/// The name of the parameter.
+pub(crate) const REPORT: &str = "lg_report";
+
+impl Unit<'_> {
+    /// The type of [`REPORT`].
+    pub(crate) fn report_type(&mut self) -> &'static str {
+        self.define("lg_record", |unit| {
+            let print =
+                if unit.is_cuda() { "u64 printed" } else { "void (*print)(struct lg_record*, u64, const u64*)" };
+            format!("struct lg_record {{ u32 failed, check; i64 value, limit; {print}; }};\n")
+        });
+        "struct lg_record*"
+    }
+
+    /// Records an error, unless one is already recorded.
+    pub(crate) fn fail(&mut self, check: CheckId, value: Code, limit: Code) -> Code {
+        self.define("lg_fail", |unit| {
+            let (cold, claim) = match unit.is_cuda() {
+                true => ("__device__ __noinline__", "atomicExch(&report->failed, 1u)"),
+                false => {
+                    ("__attribute__((cold, noinline))", "__atomic_exchange_n(&report->failed, 1, __ATOMIC_RELAXED)")
+                }
+            };
+            format!(
+                "static {cold} void lg_fail({} report, u32 check, i64 value, i64 limit) {{\n    \
+                     if ({claim}) return;\n    \
+                     report->check = check;\n    \
+                     report->value = value;\n    \
+                     report->limit = limit;\n\
+                 }}\n",
+                unit.report_type()
+            )
+        });
+        Code::call("lg_fail", [Code::atom(REPORT), Code::atom(check.0.to_string()), value, limit])
+    }
+
+    pub(crate) fn failed(&mut self, together: bool) -> Code {
+        let failed = self.helper("failed", [Code::atom(REPORT)], |unit| {
+            let flag = match unit.is_cuda() {
+                true => "*(volatile u32*)&report->failed",
+                false => "__atomic_load_n(&report->failed, __ATOMIC_RELAXED)",
+            };
+            ("bool", format!("{} report", unit.report_type()), format!("return {flag} != 0;"))
+        });
+        if together && self.is_cuda() { Code::call("__syncthreads_or", [failed]) } else { failed }
+    }
+
+    /// A statement, without its `;`, that prints the pieces; `values` are those among them.
+    pub(crate) fn print(&mut self, pieces: &[Piece], values: Vec<(Scalar, Code)>) -> Code {
+        let number = Code::atom(self.prints.len().to_string());
+        self.prints.push(pieces.to_vec());
+        let names: Vec<String> = (0..values.len()).map(|position| format!("v{position}")).collect();
+        let mut args = vec![Code::atom(REPORT), number];
+        args.extend(values.into_iter().map(|(ty, value)| self.bits_of(ty, value)));
+        self.helper(&format!("print_{}", names.len()), args, |unit| {
+            let parameters: String = names.iter().map(|name| format!(", u64 {name}")).collect();
+            let body = if unit.is_cuda() {
+                let words = std::iter::once("number").chain(names.iter().map(String::as_str)).enumerate();
+                let store = |(at, word)| format!("\nif (start + {at} < {PRINT_WORDS}) words[start + {at}] = {word};");
+                let (count, stores) = (names.len() + 1, words.map(store).collect::<String>());
+                format!("const u64 start = atomicAdd(&report->printed, {count}ULL);\nu64* const words = (u64*)(report + 1);{stores}")
+            } else {
+                let values: String = names.iter().map(|name| format!("{name}, ")).collect();
+                format!("const u64 values[] = {{{values}0}};\nreport->print(report, number, values);")
+            };
+            ("void", format!("{} report, u64 number{parameters}", unit.report_type()), body)
+        })
+    }
+}

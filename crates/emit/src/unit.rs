@@ -1,0 +1,168 @@
+//! One source file in the making: its helpers, tables and functions.
+
+use std::collections::BTreeMap;
+
+use loopglass_ir::{ArrayId, LaunchId, Piece, Program, Scalar, Space, Value};
+use rustc_hash::FxHashSet;
+
+use crate::code::{Code, stored, unsigned};
+use crate::names::{Names, plain};
+use crate::{Source, launch};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    C,
+    Cuda,
+}
+
+const TYPES: &str = "\
+typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+typedef u16 f16; typedef u16 bf16; typedef float f32; typedef double f64;
+";
+
+const C_PRELUDE: &str = "\
+#if __STDC_VERSION__ < 202311L && !defined(bool)
+typedef _Bool bool;
+enum { false, true };
+#endif
+#define lg_inline static inline __attribute__((always_inline))
+";
+
+const CUDA_PRELUDE: &str = "#define lg_inline static __device__ __forceinline__\n";
+
+/// Half of a GPU's constant bank.
+const CONSTANT_BYTES: usize = 32 << 10;
+
+/// A `const` table that some load indexes at run time.
+pub(crate) struct Table {
+    pub name: String,
+    /// Whether its entries are written as their bits, because some have no literal.
+    pub as_bits: bool,
+    /// Whether the threads of a warp may read different entries at once, which constant memory serves one by one.
+    pub divergent: bool,
+}
+
+pub(crate) struct Unit<'a> {
+    pub program: &'a Program,
+    pub dialect: Dialect,
+    pub file: &'a str,
+    pub prints: Vec<Vec<Piece>>,
+    defined: FxHashSet<String>,
+    /// Each comes after those that it calls.
+    definitions: String,
+    tables: BTreeMap<ArrayId, Table>,
+    table_names: Names,
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(program: &'a Program, dialect: Dialect, file: &'a str) -> Unit<'a> {
+        let (prints, defined, definitions, tables, table_names) = Default::default();
+        Unit { program, dialect, file, prints, defined, definitions, tables, table_names }
+    }
+
+    pub fn is_cuda(&self) -> bool {
+        self.dialect == Dialect::Cuda
+    }
+
+    pub fn finish(mut self) -> Source {
+        let program = self.program;
+        let mut bodies = String::new();
+        let launches = (0..program.launches.len() as u32).map(LaunchId);
+        let functions = launches.map(|id| launch::write(&mut self, id, &mut bodies)).collect();
+        Source { text: self.preamble() + &bodies, functions, prints: self.prints, strict: program.options.strict }
+    }
+
+    /// What must come before the functions written so far.
+    pub fn preamble(&self) -> String {
+        let kernel = &self.program.kernel;
+        let fixed: String = kernel.fixed.iter().map(|(name, value)| format!(", {} = {value}", plain(name))).collect();
+        let fixed = fixed.replace(|c: char| !c.is_ascii_alphanumeric() && !" ,=_-".contains(c), "");
+        let prelude = if self.is_cuda() { CUDA_PRELUDE } else { C_PRELUDE };
+        let title = format!("// The kernel `{}`{fixed}. Written by Loopglass.", plain(&kernel.name));
+        format!("{title}\n\n{TYPES}{prelude}{}{}", self.definitions, self.table_definitions())
+    }
+
+    /// Adds a definition at file scope, unless one was already added under this name.
+    pub fn define(&mut self, name: &str, text: impl FnOnce(&mut Self) -> String) {
+        if !self.defined.contains(name) {
+            self.defined.insert(name.to_owned());
+            let text = text(self);
+            self.definitions += "\n";
+            self.definitions += &text;
+        }
+    }
+
+    /// A call of the helper `lg_NAME`. `parts` gives its result type, its parameters and the lines of its body.
+    pub fn helper<R: ToString>(
+        &mut self,
+        name: &str,
+        args: impl IntoIterator<Item = Code>,
+        parts: impl FnOnce(&mut Self) -> (R, String, String),
+    ) -> Code {
+        let name = format!("lg_{name}");
+        self.define(&name, |unit| {
+            let (result, parameters, body) = parts(unit);
+            let head = format!("lg_inline {} {name}({parameters})", result.to_string());
+            if !body.contains('\n') {
+                return format!("{head} {{ {body} }}\n");
+            }
+            let indent = |line: &str| format!("{}{line}\n", if line.starts_with('#') { "" } else { "    " });
+            format!("{head} {{\n{}}}\n", body.lines().map(indent).collect::<String>())
+        });
+        Code::call(&name, args)
+    }
+
+    /// A call of a helper whose result and parameters, `a` and then `b`, all have the type `ty`.
+    pub fn operator(
+        &mut self,
+        name: &str,
+        ty: Scalar,
+        args: Vec<Code>,
+        body: impl FnOnce(&mut Self) -> String,
+    ) -> Code {
+        let parameters = if args.len() == 1 { format!("{ty} a") } else { format!("{ty} a, {ty} b") };
+        self.helper(&format!("{name}_{ty}"), args, |unit| (ty, parameters, body(unit)))
+    }
+
+    pub fn constant(&mut self, value: Value) -> Code {
+        Code::literal(value).unwrap_or_else(|| {
+            let suffix = if value.ty() == Scalar::F64 { "ULL" } else { "u" };
+            self.with_bits(value.ty(), Code::atom(format!("{:#x}{suffix} /* {value} */", value.bits())))
+        })
+    }
+
+    pub fn table(&mut self, id: ArrayId, values: &[Value]) -> &mut Table {
+        self.tables.entry(id).or_insert_with(|| Table {
+            name: format!("lg_table_{}", self.table_names.fresh(&self.program.kernel[id].name)),
+            as_bits: values.iter().any(|value| !value.as_float().is_finite()),
+            divergent: false,
+        })
+    }
+
+    fn table_definitions(&self) -> String {
+        let mut room = CONSTANT_BYTES;
+        let mut text = String::new();
+        for (&id, table) in &self.tables {
+            let array = &self.program.kernel[id];
+            let Space::Constant(values) = &array.space else { continue };
+            let bytes = values.len() * array.ty.bytes();
+            let place = match self.dialect {
+                Dialect::C => "",
+                Dialect::Cuda if table.divergent || bytes > room => " __device__",
+                Dialect::Cuda => {
+                    room -= bytes;
+                    " __constant__"
+                }
+            };
+            let ty = if table.as_bits { unsigned(array.ty) } else { stored(array.ty) };
+            let entry = |value: &Value| Code::literal(Value::from_bits(ty, value.bits())).map(|code| code.text + ",");
+            text += &format!("\nstatic{place} const {ty} {}[{}] = {{\n", table.name, values.len().max(1));
+            for row in values.chunks(8) {
+                text += &format!("    {}\n", row.iter().filter_map(entry).collect::<Vec<_>>().join(" "));
+            }
+            text += "};\n";
+        }
+        text
+    }
+}
