@@ -145,7 +145,7 @@ pub struct Recorded {
 }
 
 /// What one GPU function takes. Sizes are in bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Resources {
     pub registers: u32,
     /// The largest block that could be launched.
@@ -155,4 +155,8 @@ pub struct Resources {
     /// For each block, static and dynamic together.
     pub shared_bytes: u32,
     pub constant_bytes: u32,
+    /// The blocks that fit on one multiprocessor.
+    pub resident_blocks: u32,
+    /// The share of a multiprocessor's warps that those blocks fill.
+    pub occupancy: f64,
 }

@@ -6,6 +6,9 @@
 mod arguments;
 mod array;
 mod bind;
+mod compiled;
+mod cpu;
+mod cuda;
 mod device;
 mod error;
 mod eval;
@@ -21,6 +24,8 @@ mod sizes;
 pub use arguments::Arguments;
 pub use array::{Array, Element};
 pub use bind::{Input, bind, check_conditions, check_distinct};
+pub use cpu::{Cpu, CpuModule};
+pub use cuda::{Cuda, CudaModule};
 pub use device::{Call, Clock, Device, LaunchRequest, Module, Recorded, Resources, Stream, WallClock};
 pub use error::{Error, Result};
 pub use host::Host;

@@ -1,0 +1,176 @@
+//! The CUDA device: cubins from NVRTC, run through a driver that is loaded when a GPU is first asked for.
+
+mod clock;
+mod context;
+mod grid;
+mod module;
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use loopglass_ir::Target;
+
+use crate::{Address, Buffer, Clock, Device, Error, Place, Result, Stream};
+use context::{Context, check};
+pub use module::CudaModule;
+
+/// One NVIDIA GPU.
+#[derive(Debug)]
+pub struct Cuda {
+    context: Context,
+    name: String,
+    arch: u32,
+    multiprocessors: u32,
+    threads_per_multiprocessor: u32,
+    cache_bytes: u32,
+    /// The most shared memory that a block can ask for.
+    shared_bytes: u32,
+    memory_bytes: usize,
+    /// The kernel behind [`Clock::stall`].
+    stall: OnceLock<module::Loaded>,
+}
+
+/// The first driver whose interface we call.
+const OLDEST_DRIVER: i32 = 12000;
+
+impl Cuda {
+    /// The newest CUDA that the installed driver supports, such as `(13, 0)`.
+    pub fn driver_version() -> Result<(u32, u32)> {
+        // SAFETY: this loads NVIDIA's driver library. Every other call of cudarc panics if it is absent.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(Error::Device("no NVIDIA driver is installed: libcuda.so.1 was not found".into()));
+        }
+        let mut version = 0;
+        // SAFETY: the library is there, and this call needs no initialisation.
+        check(unsafe { sys::cuDriverGetVersion(&mut version) }, "tell the driver's version")?;
+        let (major, minor) = (version as u32 / 1000, version as u32 % 1000 / 10);
+        if version < OLDEST_DRIVER {
+            let message = format!("the NVIDIA driver supports only CUDA {major}.{minor}; install release 525 or later");
+            return Err(Error::Device(message));
+        }
+        Ok((major, minor))
+    }
+
+    fn all() -> Result<&'static [OnceLock<Cuda>]> {
+        static ALL: OnceLock<Result<Vec<OnceLock<Cuda>>>> = OnceLock::new();
+        let start = || {
+            Cuda::driver_version()?;
+            let mut count = 0;
+            // SAFETY: the driver is there.
+            match unsafe { sys::cuInit(0) } {
+                CUresult::CUDA_ERROR_NO_DEVICE => {}
+                status => {
+                    check(status, "start")?;
+                    // SAFETY: the driver has started.
+                    check(unsafe { sys::cuDeviceGetCount(&mut count) }, "count the GPUs")?;
+                }
+            }
+            if count == 0 {
+                return Err(Error::Device(
+                    "the NVIDIA driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES".into(),
+                ));
+            }
+            Ok((0..count).map(|_| OnceLock::new()).collect())
+        };
+        ALL.get_or_init(start).as_deref().map_err(Error::clone)
+    }
+
+    /// The number of GPUs, which is at least 1; otherwise the error says what is missing.
+    pub fn count() -> Result<u32> {
+        Ok(Cuda::all()?.len() as u32)
+    }
+
+    /// The GPU with this number. It stays open, so asking again costs nothing.
+    pub fn open(ordinal: u32) -> Result<&'static Cuda> {
+        let all = Cuda::all()?;
+        let absent = || Error::Device(format!("there is no GPU {ordinal}: the driver sees {}", all.len()));
+        let slot = all.get(ordinal as usize).ok_or_else(absent)?;
+        if let Some(cuda) = slot.get() {
+            return Ok(cuda);
+        }
+        let cuda = Cuda::query(ordinal)?;
+        Ok(slot.get_or_init(|| cuda))
+    }
+
+    fn query(ordinal: u32) -> Result<Cuda> {
+        let (mut device, mut name, mut memory_bytes) = (0, [0u8; 256], 0);
+        // SAFETY: the driver has started, and each call writes no more than it is given room for.
+        unsafe {
+            check(sys::cuDeviceGet(&mut device, ordinal as i32), "find the GPU")?;
+            check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device), "name the GPU")?;
+            check(sys::cuDeviceTotalMem_v2(&mut memory_bytes, device), "measure the GPU's memory")?;
+        }
+        let ask = |attribute| {
+            let mut value = 0;
+            // SAFETY: the device is the driver's own.
+            check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }, "describe the GPU")?;
+            Ok::<_, Error>(value as u32)
+        };
+        Ok(Cuda {
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
+            arch: 10 * ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            multiprocessors: ask(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            threads_per_multiprocessor: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
+            cache_bytes: ask(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+            shared_bytes: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            memory_bytes,
+            context: Context::retain(device, ordinal)?,
+            stall: OnceLock::new(),
+        })
+    }
+
+    /// 90 for `sm_90`.
+    pub fn arch(&self) -> u32 {
+        self.arch
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+}
+
+impl Device for Cuda {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn place(&self) -> Place {
+        Place::Cuda(self.context.ordinal)
+    }
+
+    fn target(&self) -> Target {
+        Target::Gpu { arch: self.arch }
+    }
+
+    fn workers(&self) -> usize {
+        self.multiprocessors as usize
+    }
+
+    fn cache_bytes(&self) -> usize {
+        self.cache_bytes as usize
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        self.context.allocate(bytes)
+    }
+
+    unsafe fn upload(&self, to: Address, from: Address, bytes: usize, stream: Stream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.context.upload(to, from, bytes, stream) }
+    }
+
+    unsafe fn download(&self, to: Address, from: Address, bytes: usize, stream: Stream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.context.download(to, from, bytes, stream) }
+    }
+
+    fn wait(&self, stream: Stream) -> Result<()> {
+        self.context.wait(stream)
+    }
+
+    fn clock(&self, stream: Stream) -> Result<Box<dyn Clock + '_>> {
+        Ok(Box::new(clock::Events::new(self, stream)))
+    }
+}
