@@ -9,7 +9,7 @@ use loopglass_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chain::CELL;
-use crate::code::{Code, quoted, stored};
+use crate::code::{Code, stored};
 use crate::known::{Known, known};
 use crate::names::Names;
 use crate::unit::Unit;
@@ -92,7 +92,7 @@ impl<'u, 'a> Body<'u, 'a> {
 
     pub fn line(&mut self, line: impl Display) {
         if self.source_line != 0 && self.counted_line != Some(self.source_line) {
-            let file = if self.counted_line.is_none() { format!(" {}", quoted(self.unit.file)) } else { String::new() };
+            let file = if self.counted_line.is_none() { format!(" {}", self.unit.file) } else { String::new() };
             let _ = writeln!(self.text, "#line {}{file}", self.source_line);
             self.counted_line = Some(self.source_line);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use loopglass_ir::{ArrayId, LaunchId, Piece, Program, Scalar, Space, Value};
 use rustc_hash::FxHashSet;
 
-use crate::code::{Code, stored, unsigned};
+use crate::code::{Code, quoted, stored, unsigned};
 use crate::names::{Names, plain};
 use crate::{Source, launch};
 
@@ -46,7 +46,8 @@ pub(crate) struct Table {
 pub(crate) struct Unit<'a> {
     pub program: &'a Program,
     pub dialect: Dialect,
-    pub file: &'a str,
+    /// The `.lg` file's name, as a string literal.
+    pub file: String,
     pub prints: Vec<Vec<Piece>>,
     defined: FxHashSet<String>,
     /// Each comes after those that it calls.
@@ -56,7 +57,9 @@ pub(crate) struct Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    pub fn new(program: &'a Program, dialect: Dialect, file: &'a str) -> Unit<'a> {
+    pub fn new(program: &'a Program, dialect: Dialect, file: &str) -> Unit<'a> {
+        // NVRTC copies the name into PTX without escaping it.
+        let file = quoted(&file.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_"));
         let (prints, defined, definitions, tables, table_names) = Default::default();
         Unit { program, dialect, file, prints, defined, definitions, tables, table_names }
     }
