@@ -1,1 +1,22 @@
 //! The integer solver, ranges and dependences behind the proofs of Loopglass.
+//!
+//! Everything here answers questions about a loop tree and leaves its shape alone. A [`Scope`] says what is known at
+//! a place in the tree, a [`Site`] is an access in its scope, and [`Prover`] decides whether two sites can meet.
+
+mod bounds;
+mod dependence;
+mod encode;
+mod linear;
+mod range;
+mod scope;
+mod settle;
+mod solver;
+mod window;
+
+pub use bounds::Bounds;
+pub use dependence::{Clash, Prover, Relation, Site, Turn, sites};
+pub use linear::Linear;
+pub use range::{Interval, Ranges};
+pub use scope::{Header, Scope};
+pub use settle::settle;
+pub use window::{Extent, window};

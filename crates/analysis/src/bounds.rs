@@ -1,0 +1,89 @@
+//! Bounds on an expression, as expressions of what stays fixed while some loops run.
+//!
+//! With `j` in `0..i + 1` and `i` in `0..n` both running, `j` lies between `0` and `n - 1`.
+
+use loopglass_ir::{Expr, Kernel, Op, Scalar, VarId};
+
+use crate::scope::Fact;
+use crate::{Linear, Ranges, Scope};
+
+/// Bounds for expressions in `scope` that hold throughout `outer`, and can be evaluated there.
+pub struct Bounds<'a> {
+    kernel: &'a Kernel,
+    scope: &'a Scope,
+    outer: &'a Scope,
+    fixed: &'a [VarId],
+    ranges: Ranges,
+}
+
+impl<'a> Bounds<'a> {
+    /// The loops whose variables are in `fixed` stand still, though they lie inside `outer`.
+    pub fn new(kernel: &'a Kernel, scope: &'a Scope, outer: &'a Scope, fixed: &'a [VarId]) -> Bounds<'a> {
+        Bounds { kernel, scope, outer, fixed, ranges: scope.ranges(kernel) }
+    }
+
+    pub fn lowest(&self, expr: &Expr) -> Option<Expr> {
+        self.bound(&self.open(expr), false).map(|bound| bound.to_expr())
+    }
+
+    pub fn highest(&self, expr: &Expr) -> Option<Expr> {
+        self.bound(&self.open(expr), true).map(|bound| bound.to_expr())
+    }
+
+    /// The expression as a sum, with the `let`s inside `outer` and the marks of tests seen through.
+    pub fn open(&self, expr: &Expr) -> Linear {
+        Linear::of(&self.scope.expand(expr, self.outer).rewrite(&mut |part| match part.as_op() {
+            Some((Op::Checked(_), [value, _])) => Some(value.clone()),
+            _ => None,
+        }))
+    }
+
+    /// Whether the expression may change, or may not be safe to evaluate, outside the running loops.
+    pub fn varies(&self, expr: &Expr) -> bool {
+        expr.any(&mut |part| match (part.as_var(), part.as_op()) {
+            (Some(var), _) => !self.fixed.contains(&var) && self.scope.defines_within(self.kernel, var, self.outer),
+            (_, Some((Op::Pow, _))) => true,
+            _ => part.as_load().is_some(),
+        })
+    }
+
+    fn bound(&self, sum: &Linear, upper: bool) -> Option<Linear> {
+        // Replacing the innermost variable first lets what its bounds mention cancel against the other terms.
+        let depth =
+            |atom: &Expr| atom.as_var().map_or(usize::MAX, |var| self.scope.definition(var).map_or(0, |at| at.depth));
+        let running = sum.terms.iter().filter(|(atom, _)| self.varies(atom)).max_by_key(|(atom, _)| depth(atom));
+        let Some((atom, coefficient)) = running else { return Some(sum.clone()) };
+        let extreme = self.extreme(atom, upper == (*coefficient > 0))?;
+        self.bound(&sum.add_scaled(-coefficient, &Linear::atom(atom.clone())).add_scaled(*coefficient, &extreme), upper)
+    }
+
+    fn extreme(&self, atom: &Expr, upper: bool) -> Option<Linear> {
+        let of = |expr: &Expr| self.bound(&Linear::of(expr), upper).map(|bound| bound.to_expr());
+        let steady = |expr: &Expr| !self.varies(expr) && self.ranges.of(expr).low >= 0;
+        let further = |a: Expr, b: Expr| if upper { a.greater(&b) } else { a.lesser(&b) };
+        let symbolic = || match (atom.as_var(), atom.as_op()) {
+            (Some(var), _) => match &self.scope.definition(var)?.fact {
+                Fact::Loop(turns) if upper => Some(self.open(&turns.end).offset(-1).to_expr()),
+                Fact::Loop(turns) => Some(self.open(&turns.start).to_expr()),
+                _ => None,
+            },
+            (_, Some((op @ (Op::Min | Op::Max), [a, b]))) if (op == Op::Max) == upper => Some(further(of(a)?, of(b)?)),
+            (_, Some((Op::Min | Op::Max, [a, b]))) => match (of(a), of(b)) {
+                (Some(a), Some(b)) => Some(if upper { a.lesser(&b) } else { a.greater(&b) }),
+                (a, b) => a.or(b),
+            },
+            (_, Some((Op::Select, [_, a, b]))) => Some(further(of(a)?, of(b)?)),
+            (_, Some((Op::FloorDiv, [a, b]))) if steady(b) => Some(of(a)?.over(&b.greater(&Expr::int(1)))),
+            (_, Some((Op::Mod, [_, b]))) if steady(b) => Some(if upper { b.offset(-1) } else { Expr::int(0) }),
+            (_, Some((Op::Mul, [a, b]))) if atom.exact() && steady(b) => Some(of(a)?.times(b)),
+            (_, Some((Op::Mul, [a, b]))) if atom.exact() && steady(a) => Some(of(b)?.times(a)),
+            _ => None,
+        };
+        let numeric = || {
+            let range = self.ranges.of(atom);
+            let end = if upper { range.high } else { range.low };
+            (end.abs() <= 1 << 16).then(|| Expr::int(end as i64))
+        };
+        symbolic().filter(|_| atom.ty() == Scalar::I64).or_else(numeric).map(|bound| Linear::of(&bound))
+    }
+}

@@ -1,0 +1,261 @@
+//! Whether two accesses can touch one element, and in which turns of their loops.
+
+use std::collections::BTreeMap;
+
+use loopglass_ir::{Access, ArrayId, Expr, Kernel, Loop, Op, Stmt, StmtKind, VarId, VarKind};
+use rustc_hash::FxHashSet;
+
+use crate::encode::{Problem, Side};
+use crate::scope::{Fact, Scope};
+use crate::solver::{Formula, Sum};
+
+/// An access in its place.
+#[derive(Clone)]
+pub struct Site {
+    pub access: Access,
+    pub writes: bool,
+    /// The operator, if the access is the target of an accumulation that `reduce` has freed from its order.
+    pub accumulates: Option<Op>,
+    pub scope: Scope,
+}
+
+impl Site {
+    /// The accesses of one statement itself to arrays that can change.
+    pub fn collect(kernel: &Kernel, stmt: &Stmt, scope: &Scope, sites: &mut Vec<Site>) {
+        fn loads(kernel: &Kernel, expr: &Expr, scope: &Scope, sites: &mut Vec<Site>) {
+            for (number, operand) in
+                expr.operands().iter().enumerate().filter(|(_, e)| !e.operands().is_empty() || e.has_load())
+            {
+                loads(kernel, operand, &scope.for_operand(expr, number), sites);
+            }
+            if let Some(access) = expr.as_load().filter(|access| !kernel[access.array].is_read_only()) {
+                sites.push(Site { access: access.clone(), writes: false, accumulates: None, scope: scope.clone() });
+            }
+        }
+        stmt.exprs(|expr| loads(kernel, expr, scope, sites));
+        if let StmtKind::Fetch { source, .. } = &stmt.kind {
+            loads(kernel, &kernel.load(source.at(source.indices.clone())), scope, sites);
+        }
+        if let Some(target) = stmt.target() {
+            let accumulates = if let StmtKind::Accumulate { op, .. } = stmt.kind { Some(op) } else { None };
+            sites.push(Site { access: target.clone(), writes: true, accumulates, scope: scope.clone() });
+        }
+    }
+
+    /// Whether the order of the two matters, should they meet.
+    pub fn conflicts_with(&self, other: &Site) -> bool {
+        self.access.array == other.access.array
+            && (self.writes || other.writes)
+            && (self.accumulates.is_none() || self.accumulates != other.accumulates)
+    }
+}
+
+/// The accesses in `body` to arrays that it writes and does not declare, by array and in the order of the text.
+pub fn sites(kernel: &Kernel, body: &[Stmt], scope: &Scope) -> BTreeMap<ArrayId, Vec<Site>> {
+    let (mut all, mut declared) = (Vec::new(), FxHashSet::default());
+    scope.walk(body, &mut |stmt, scope| {
+        declared.extend(stmt.declares());
+        Site::collect(kernel, stmt, scope, &mut all);
+    });
+    let mut by_array: BTreeMap<ArrayId, Vec<Site>> = BTreeMap::new();
+    for site in all.into_iter().filter(|site| !declared.contains(&site.access.array)) {
+        by_array.entry(site.access.array).or_default().push(site);
+    }
+    by_array.retain(|_, sites| sites.iter().any(|site| site.writes));
+    by_array
+}
+
+/// How two executions stand to each other.
+#[derive(Clone, Debug)]
+pub enum Relation {
+    /// Compares an expression of the first execution with one of the second.
+    Compare(Op, Expr, Expr),
+    All(Vec<Relation>),
+    Any(Vec<Relation>),
+}
+
+impl Relation {
+    pub fn same_turn(turns: &Loop) -> Relation {
+        Relation::Compare(Op::Eq, turns.counter(), turns.counter())
+    }
+
+    /// The first execution is in an earlier turn of the loop.
+    pub fn earlier_turn(turns: &Loop) -> Relation {
+        Relation::Compare(if turns.reverse { Op::Gt } else { Op::Lt }, turns.counter(), turns.counter())
+    }
+
+    pub fn later_turn(turns: &Loop) -> Relation {
+        Relation::Compare(if turns.reverse { Op::Lt } else { Op::Gt }, turns.counter(), turns.counter())
+    }
+
+    /// The first execution comes earlier in this nest; with `or_same`, it may also be in the same turn of all loops.
+    pub fn earlier_in(nest: &[&Loop], or_same: bool) -> Relation {
+        let tie = if or_same { Relation::All(Vec::new()) } else { Relation::Any(Vec::new()) };
+        nest.iter().rev().fold(tie, |inner, turns| {
+            Relation::Any(vec![Relation::earlier_turn(turns), Relation::All(vec![Relation::same_turn(turns), inner])])
+        })
+    }
+
+    fn encode(&self, problem: &mut Problem, first: &Scope, second: &Scope) -> Formula {
+        let mut each = |parts: &[Relation]| parts.iter().map(|part| part.encode(problem, first, second)).collect();
+        match self {
+            Relation::All(parts) => Formula::All(each(parts)),
+            Relation::Any(parts) => Formula::Any(each(parts)),
+            Relation::Compare(op, a, b) => {
+                let (a, b) = (problem.value(a, first, 0), problem.value(b, second, 1));
+                Problem::compare(*op, &a, &b)
+            }
+        }
+    }
+}
+
+/// One execution of an access.
+#[derive(Clone)]
+pub struct Turn {
+    pub site: Site,
+    /// The variables of the source's loops around it, outermost first.
+    pub counters: Vec<(VarId, i128)>,
+}
+
+/// Two executions that may touch one element.
+#[derive(Clone)]
+pub struct Clash {
+    pub first: Turn,
+    pub second: Turn,
+    /// `None` if the solver gave up, and then there are no counters either.
+    pub element: Option<Vec<i128>>,
+    /// The sizes and scalar arguments with which it happens.
+    pub inputs: Vec<(VarId, i128)>,
+    /// Whether it surely happens. If not, it hangs on data or on arithmetic that proofs do not follow.
+    pub certain: bool,
+}
+
+/// Answers questions about a kernel, for every launch that its `where` allows.
+#[derive(Clone, Copy)]
+pub struct Prover<'a>(pub &'a Kernel);
+
+impl Prover<'_> {
+    /// Whether a condition is sure to hold in a scope.
+    pub fn always(self, condition: &Expr, scope: &Scope) -> bool {
+        let mut problem = Problem::new(self.0, None, scope);
+        problem.enter(scope, 0);
+        problem.assume(&condition.negated(), scope, 0);
+        matches!(problem.solve(), Ok(None))
+    }
+
+    /// Executions of the two sites that stand in `relation` and touch one element, with everything in `shared` equal.
+    pub fn clash(self, first: &Site, second: &Site, shared: &Scope, relation: &Relation) -> Option<Clash> {
+        let pairs = || first.access.indices.iter().zip(&second.access.indices);
+        if pairs().any(|(a, b)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b)) {
+            return None;
+        }
+        let mut problem = Problem::new(self.0, None, shared);
+        problem.enter(&first.scope, 0);
+        problem.enter(&second.scope, 1);
+        let related = relation.encode(&mut problem, &first.scope, &second.scope);
+        problem.require(related);
+        let mut element = Vec::new();
+        for (a, b) in pairs() {
+            let (a, b) = (problem.value(a, &first.scope, 0), problem.value(b, &second.scope, 1));
+            problem.require(Formula::equal(&a, &b));
+            element.push(a);
+        }
+        if matches!(problem.solve(), Ok(None)) {
+            return None;
+        }
+        // An access out of range touches nothing. Saying so only now keeps the common question small.
+        if element.len() == self.0[first.access.array].extents.len() {
+            for (index, extent) in element.iter().zip(&self.0[first.access.array].extents) {
+                let extent = problem.value(extent, &first.scope, 0);
+                problem
+                    .require(Formula::All(vec![Formula::AtLeastZero(index.clone()), Formula::below(index, &extent)]));
+            }
+        }
+        let counters = [self.counters(&mut problem, first, 0), self.counters(&mut problem, second, 1)];
+        let solution = match problem.solve() {
+            Ok(None) => return None,
+            found => found.ok().flatten(),
+        };
+        let values = |named: &[(VarId, Sum)]| match &solution {
+            Some(solution) => named.iter().map(|(var, sum)| (*var, sum.value(&solution.values))).collect(),
+            None => Vec::new(),
+        };
+        Some(Clash {
+            first: Turn { site: first.clone(), counters: values(&counters[0]) },
+            second: Turn { site: second.clone(), counters: values(&counters[1]) },
+            element: solution.as_ref().map(|solution| element.iter().map(|sum| sum.value(&solution.values)).collect()),
+            inputs: values(&problem.inputs()),
+            certain: solution.as_ref().is_some_and(|solution| solution.certain),
+        })
+    }
+
+    fn counters(self, problem: &mut Problem, site: &Site, side: Side) -> Vec<(VarId, Sum)> {
+        let defined = site.scope.frames().filter_map(|frame| match &frame.fact {
+            Fact::Loop(Loop { var, .. }) | Fact::Let(var, _) => Some(*var),
+            _ => None,
+        });
+        let mut vars: Vec<VarId> = defined.filter(|&var| self.0[var].kind == VarKind::Loop).collect();
+        vars.sort();
+        vars.into_iter().map(|var| (var, problem.value(&self.0.read(var), &site.scope, side))).collect()
+    }
+
+    /// A clash between any two of one array's sites, either first, for which `relation` names how they must stand.
+    pub fn among(
+        self,
+        sites: &[Site],
+        shared: &Scope,
+        relation: &mut impl FnMut(&Site, &Site) -> Option<Relation>,
+    ) -> Option<Clash> {
+        let mut seen = FxHashSet::default();
+        let distinct = |site: &&Site| {
+            seen.insert((site.access.indices.clone(), site.writes, site.accumulates, site.scope.identity()))
+        };
+        let mut groups: Vec<Vec<&Site>> = vec![sites.iter().filter(distinct).collect()];
+        // Where an axis is only ever indexed by constants, each constant is an array of its own.
+        for axis in 0..sites.first().map_or(0, |site| site.access.indices.len()) {
+            if sites.iter().all(|site| site.access.indices[axis].as_int().is_some()) {
+                let key = |site: &&Site| site.access.indices[axis].as_int();
+                groups.iter_mut().for_each(|group| group.sort_by_key(key));
+                groups =
+                    groups.iter().flat_map(|group| group.chunk_by(|a, b| key(a) == key(b))).map(Vec::from).collect();
+            }
+        }
+        let pairs = groups.iter().flat_map(|group| group.iter().flat_map(move |a| group.iter().map(move |b| (a, b))));
+        pairs.filter(|(a, b)| a.writes || b.writes).find_map(|(a, b)| self.clash(a, b, shared, &relation(a, b)?))
+    }
+
+    /// A clash between two turns of a loop on the array of these sites, among the pairs that `matters` picks.
+    /// `scope` is the loop's own.
+    pub fn across(
+        self,
+        turns: &Loop,
+        scope: &Scope,
+        sites: &[Site],
+        matters: impl Fn(&Site, &Site) -> bool,
+    ) -> Option<Clash> {
+        let earlier = Relation::earlier_turn(turns);
+        // Most often the axes that all sites index alike already keep the turns apart, and one question settles it.
+        if let [first, _, ..] = sites {
+            let common = sites.iter().fold(first.scope.clone(), |common, site| common.common(&site.scope));
+            let alike = |axis: usize, index: &Expr| {
+                let local = |part: &Expr| {
+                    part.as_var().is_some_and(|var| !self.0[var].is_input() && common.definition(var).is_none())
+                };
+                !index.any(&mut |part| part.as_load().is_some() || local(part))
+                    && sites.iter().all(|site| site.access.indices[axis] == *index)
+            };
+            let kept = first.access.indices.iter().enumerate().filter(|(axis, index)| alike(*axis, index));
+            let access = first.access.at(kept.map(|(_, index)| index.clone()).collect());
+            let all = Site { access, scope: common, ..first.clone() };
+            self.clash(&all, &all, scope, &earlier)?;
+        }
+        self.among(sites, scope, &mut |a, b| matters(a, b).then(|| earlier.clone()))
+    }
+
+    /// A dependence that the loop carries: a reason why its turns cannot run in any order.
+    /// With `relaxed`, accumulations that `reduce` has freed are no such reason.
+    pub fn carried(self, turns: &Loop, scope: &Scope, relaxed: bool) -> Option<Clash> {
+        let all = sites(self.0, &turns.body, &scope.in_loop(turns));
+        all.values().find_map(|sites| self.across(turns, scope, sites, |a, b| !relaxed || a.conflicts_with(b)))
+    }
+}

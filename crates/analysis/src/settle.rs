@@ -1,0 +1,181 @@
+//! Decides what the sizes of one launch settle, and marks what they leave open.
+//!
+//! - Integer arithmetic that cannot wrap is marked exact. Proofs see through no other, so a schedule that is proved on
+//!   the settled kernel holds for this launch even at the edge of 64 bits.
+//! - An index, a divisor or an exponent that is surely right stays as it is. One that surely fails is reported now.
+//!   Any other is wrapped in [`Op::Checked`], to be tested where it happens.
+
+use loopglass_ir::{
+    Access, Check, CheckKind, ConditionKind, Expr, ExprKind, Facts, Fault, Kernel, Op, Scalar, Span, Stmt, StmtKind,
+    Value, VarKind,
+};
+
+use crate::encode::Problem;
+use crate::{Interval, Ranges, Scope};
+
+/// Marks stay the same for all inputs up to this magnitude, so that small launches share their code and their verdicts.
+const ROOMY: i128 = 1 << 10;
+/// Exact `i64` values stay below this, which leaves later passes room to regroup sums and to round up to whole tiles.
+const SAFE: Interval = Interval { low: -(1 << 58), high: 1 << 58 };
+
+/// The kernel with its marks, or the error that this launch is sure to hit.
+pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
+    let any = Ranges::new(kernel);
+    let (mut actual, mut roomy) = (any.clone(), any.clone());
+    for (&var, &value) in &facts.values {
+        let value = Interval::point(Value::int(kernel[var].ty, value.into()).as_int());
+        let low = if kernel[var].kind == VarKind::Size { 0 } else { -ROOMY };
+        actual.set(var, value);
+        roomy.set(var, any.of(&kernel.read(var)).meet(Interval::new(low, ROOMY)).hull(value));
+    }
+    let mut settler = Settler { kernel: kernel.clone(), facts, any, roomy, actual, fault: None };
+    let mut body = std::mem::take(&mut settler.kernel.body);
+    let mut conditions = std::mem::take(&mut settler.kernel.conditions);
+    for condition in &mut conditions {
+        if let ConditionKind::Holds(holds) = &mut condition.kind {
+            *holds = settler.mark_all(holds);
+        }
+    }
+    settler.kernel.conditions = conditions;
+    for array in 0..kernel.arrays.len() {
+        settler.kernel.arrays[array].extents =
+            kernel.arrays[array].extents.iter().map(|e| settler.mark_all(e)).collect();
+    }
+    settler.block(&mut body, &Scope::default());
+    settler.fault.map_or(Ok(Kernel { body, ..settler.kernel }), Err)
+}
+
+struct Settler<'a> {
+    kernel: Kernel,
+    facts: &'a Facts,
+    /// Ranges for every launch, for this one and the small ones, and for this one alone.
+    any: Ranges,
+    roomy: Ranges,
+    actual: Ranges,
+    fault: Option<Fault>,
+}
+
+impl Settler<'_> {
+    fn block(&mut self, body: &mut Vec<Stmt>, scope: &Scope) {
+        let mut scope = scope.clone();
+        for mut stmt in std::mem::take(body) {
+            let span = stmt.span;
+            // A `while` condition is evaluated again and again, with other data each time; that leaves no more known.
+            stmt.exprs_mut(|expr| *expr = self.expr(expr, &scope, span));
+            if let Some(target) = stmt.target_mut() {
+                *target = self.access(target, &scope);
+            }
+            match &stmt.kind {
+                StmtKind::Let { var, value } => self.ranges().for_each(|ranges| ranges.define(*var, value)),
+                StmtKind::For(turns) => self.ranges().for_each(|ranges| ranges.enter(turns)),
+                StmtKind::Require { condition, check, value, limit } => {
+                    let check = self.kernel[*check].clone();
+                    if !self.may_fail(condition, check, value, limit, &scope) && !condition.has_load() {
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            let inner: Vec<Scope> = (0..stmt.blocks().count()).map(|block| scope.inside(&stmt, block)).collect();
+            stmt.blocks_mut().zip(&inner).for_each(|(block, scope)| self.block(block, scope));
+            scope = scope.after(&stmt);
+            body.push(stmt);
+        }
+    }
+
+    fn ranges(&mut self) -> impl Iterator<Item = &mut Ranges> {
+        [&mut self.any, &mut self.roomy, &mut self.actual].into_iter()
+    }
+
+    fn mark_all(&self, expr: &Expr) -> Expr {
+        expr.rewrite(&mut |part| Some(self.mark(part)))
+    }
+
+    /// Marks one operation as exact if it is. Only `i64`, the type of sizes, gets the benefit of this launch's values.
+    fn mark(&self, expr: &Expr) -> Expr {
+        let exact = match expr.as_op() {
+            Some((Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Abs | Op::Shl | Op::Cast, operands))
+                if expr.ty().is_integer() && !operands[0].ty().is_float() =>
+            {
+                match expr.ty() {
+                    Scalar::I64 => self.roomy.unwrapped(expr).within(SAFE),
+                    narrow => self.any.unwrapped(expr).fits(narrow),
+                }
+            }
+            _ => false,
+        };
+        if exact { Expr::marked(expr.kind().clone(), expr.ty(), true) } else { expr.clone() }
+    }
+
+    fn expr(&mut self, expr: &Expr, scope: &Scope, span: Span) -> Expr {
+        let mut done: Vec<Expr> = Vec::new();
+        let expr = expr.map_operands(|operand| {
+            let scope = match (expr.as_op(), done.first()) {
+                (Some((op @ (Op::And | Op::Or | Op::Select), _)), Some(first)) => {
+                    scope.for_operand(&Expr::op(op, vec![first.clone()], expr.ty()), done.len())
+                }
+                _ => scope.clone(),
+            };
+            let operand = self.expr(operand, &scope, span);
+            done.push(operand.clone());
+            operand
+        });
+        match expr.kind() {
+            ExprKind::Load(access) => Expr::load(self.access(access, scope), expr.ty()),
+            ExprKind::Op(op @ (Op::FloorDiv | Op::Mod | Op::Pow), operands) if expr.ty().is_integer() => {
+                let (right, zero) = (&operands[1], operands[1].like(0));
+                let (kind, holds) = match op {
+                    Op::Pow => (CheckKind::Exponent, zero.at_most(right)),
+                    _ => (CheckKind::Divisor, Expr::binary(Op::Ne, right.clone(), zero.clone())),
+                };
+                let right = self.guard(right, &zero, &holds, Check { kind, span }, scope);
+                Expr::op(*op, vec![operands[0].clone(), right], expr.ty())
+            }
+            _ => self.mark(&expr),
+        }
+    }
+
+    fn access(&mut self, access: &Access, scope: &Scope) -> Access {
+        let array = access.array;
+        let checked = access.indices.iter().enumerate().map(|(axis, index)| {
+            let extent = self.kernel[array].extents[axis].clone();
+            let holds = Expr::int(0).at_most(index).and(&index.below(&extent));
+            self.guard(
+                index,
+                &extent,
+                &holds,
+                Check { kind: CheckKind::Index { array, axis }, span: access.span },
+                scope,
+            )
+        });
+        access.at(checked.collect())
+    }
+
+    fn guard(&mut self, value: &Expr, limit: &Expr, holds: &Expr, check: Check, scope: &Scope) -> Expr {
+        if !self.may_fail(holds, check.clone(), value, limit, scope) {
+            return value.clone();
+        }
+        let check = self.kernel.add_check(check.kind, check.span);
+        Expr::op(Op::Checked(Some(check)), vec![value.clone(), limit.clone()], value.ty())
+    }
+
+    /// Whether `holds` can be false here. If it surely is in some turn, that is noted as this launch's fault.
+    fn may_fail(&mut self, holds: &Expr, check: Check, value: &Expr, limit: &Expr, scope: &Scope) -> bool {
+        if self.actual.of(holds).low == 1 {
+            return false;
+        }
+        let mut problem = Problem::new(&self.kernel, Some(&self.facts.values), scope);
+        problem.enter(scope, 0);
+        let (value, limit) = (problem.value(value, scope, 0), problem.value(limit, scope, 0));
+        problem.assume(&holds.negated(), scope, 0);
+        match problem.solve() {
+            Ok(None) => return false,
+            Ok(Some(found)) if found.certain && self.fault.is_none() => {
+                let [value, limit] = [value, limit].map(|sum| sum.value(&found.values) as i64);
+                self.fault = Some(Fault { check, value, limit: limit.max(0) });
+            }
+            _ => {}
+        }
+        true
+    }
+}

@@ -1,0 +1,159 @@
+//! Decides formulas of linear integer constraints, and gives a solution when there is one.
+//!
+//! A conjunction goes to the Omega test. Alternatives are opened lazily: only one that the solution so far violates
+//! is split into cases, so the many that do not matter cost nothing.
+
+mod omega;
+#[cfg(test)]
+mod tests;
+
+/// The solver's budget ran out, or a coefficient outgrew 128 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TooHard;
+
+/// How many rows one question may derive. Real kernels need a few hundred.
+const BUDGET: usize = 400_000;
+
+/// `constant + sum of coefficient * unknown`, with the terms sorted by unknown and none of them 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Sum {
+    pub terms: Vec<(usize, i128)>,
+    pub constant: i128,
+}
+
+impl Sum {
+    pub fn constant(constant: i128) -> Sum {
+        Sum { terms: Vec::new(), constant }
+    }
+
+    pub fn unknown(unknown: usize) -> Sum {
+        Sum { terms: vec![(unknown, 1)], constant: 0 }
+    }
+
+    pub fn as_constant(&self) -> Option<i128> {
+        self.terms.is_empty().then_some(self.constant)
+    }
+
+    /// `self + factor * other`. Sums stand for 64-bit values, so their coefficients stay far from saturating.
+    pub fn add_scaled(&self, factor: i128, other: &Sum) -> Sum {
+        let mut terms = self.terms.clone();
+        for &(unknown, coefficient) in &other.terms {
+            let coefficient = coefficient.saturating_mul(factor);
+            match terms.binary_search_by_key(&unknown, |term| term.0) {
+                Ok(at) => terms[at].1 = terms[at].1.saturating_add(coefficient),
+                Err(at) => terms.insert(at, (unknown, coefficient)),
+            }
+        }
+        terms.retain(|term| term.1 != 0);
+        Sum { terms, constant: self.constant.saturating_add(other.constant.saturating_mul(factor)) }
+    }
+
+    pub fn plus(&self, other: &Sum) -> Sum {
+        self.add_scaled(1, other)
+    }
+
+    pub fn minus(&self, other: &Sum) -> Sum {
+        self.add_scaled(-1, other)
+    }
+
+    pub fn scaled(&self, factor: i128) -> Sum {
+        Sum::default().add_scaled(factor, self)
+    }
+
+    pub fn offset(&self, amount: i128) -> Sum {
+        self.plus(&Sum::constant(amount))
+    }
+
+    pub fn value(&self, solution: &[i128]) -> i128 {
+        let add = |sum: i128, &(unknown, c): &(usize, i128)| sum.saturating_add(c.saturating_mul(solution[unknown]));
+        self.terms.iter().fold(self.constant, add)
+    }
+}
+
+/// A formula with its negations pushed into the constraints.
+#[derive(Clone, Debug)]
+pub enum Formula {
+    AtLeastZero(Sum),
+    Zero(Sum),
+    All(Vec<Formula>),
+    Any(Vec<Formula>),
+}
+
+impl Formula {
+    pub fn truth(holds: bool) -> Formula {
+        if holds { Formula::All(Vec::new()) } else { Formula::Any(Vec::new()) }
+    }
+
+    pub fn at_most(a: &Sum, b: &Sum) -> Formula {
+        Formula::AtLeastZero(b.minus(a))
+    }
+
+    pub fn below(a: &Sum, b: &Sum) -> Formula {
+        Formula::AtLeastZero(b.minus(a).offset(-1))
+    }
+
+    pub fn equal(a: &Sum, b: &Sum) -> Formula {
+        Formula::Zero(a.minus(b))
+    }
+
+    pub fn differ(a: &Sum, b: &Sum) -> Formula {
+        Formula::Any(vec![Formula::below(a, b), Formula::below(b, a)])
+    }
+
+    pub fn negated(&self) -> Formula {
+        match self {
+            Formula::AtLeastZero(sum) => Formula::below(sum, &Sum::default()),
+            Formula::Zero(sum) => Formula::differ(sum, &Sum::default()),
+            Formula::All(parts) => Formula::Any(parts.iter().map(Formula::negated).collect()),
+            Formula::Any(parts) => Formula::All(parts.iter().map(Formula::negated).collect()),
+        }
+    }
+
+    pub fn holds(&self, solution: &[i128]) -> bool {
+        match self {
+            Formula::AtLeastZero(sum) => sum.value(solution) >= 0,
+            Formula::Zero(sum) => sum.value(solution) == 0,
+            Formula::All(parts) => parts.iter().all(|part| part.holds(solution)),
+            Formula::Any(parts) => parts.iter().any(|part| part.holds(solution)),
+        }
+    }
+}
+
+/// Values, near 0 where there is a choice, for the unknowns `0..unknowns` that satisfy all the formulas.
+pub fn solve(formulas: &[Formula], unknowns: usize) -> Result<Option<Vec<i128>>, TooHard> {
+    let mut case = Case { system: omega::System::new(unknowns), alternatives: Vec::new() };
+    formulas.iter().for_each(|formula| case.add(formula));
+    case.search(&mut { BUDGET })
+}
+
+#[derive(Clone)]
+struct Case<'a> {
+    system: omega::System,
+    alternatives: Vec<&'a [Formula]>,
+}
+
+impl<'a> Case<'a> {
+    fn add(&mut self, formula: &'a Formula) {
+        match formula {
+            Formula::AtLeastZero(sum) => self.system.require(sum, false),
+            Formula::Zero(sum) => self.system.require(sum, true),
+            Formula::All(parts) => parts.iter().for_each(|part| self.add(part)),
+            Formula::Any(parts) if parts.len() == 1 => self.add(&parts[0]),
+            Formula::Any(parts) => self.alternatives.push(parts),
+        }
+    }
+
+    fn search(mut self, budget: &mut usize) -> Result<Option<Vec<i128>>, TooHard> {
+        let Some(solution) = self.system.clone().solve(budget)? else { return Ok(None) };
+        let violated = |parts: &&[Formula]| !parts.iter().any(|part| part.holds(&solution));
+        let Some(at) = self.alternatives.iter().position(violated) else { return Ok(Some(solution)) };
+        for part in self.alternatives.remove(at) {
+            let mut case = self.clone();
+            case.add(part);
+            if let Some(solution) = case.search(budget)? {
+                return Ok(Some(solution));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,74 @@
+//! The box of an array that some accesses touch while their loops run.
+
+use loopglass_ir::{Expr, Kernel, VarId};
+
+use crate::{Bounds, Linear, Prover, Scope, Site};
+
+/// The search for a constant length stops here; no copy of a longer axis would fit on chip.
+const LONGEST: i64 = 1 << 17;
+
+/// The indices `base + stride * k`, for `k` in `0..length`. They may reach past the array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extent {
+    pub base: Expr,
+    pub stride: i64,
+    pub length: Expr,
+}
+
+impl Extent {
+    pub fn index(&self, place: &Expr) -> Expr {
+        self.base.plus(&place.scaled(self.stride))
+    }
+
+    pub fn place(&self, index: &Expr) -> Expr {
+        index.minus(&self.base).over(&Expr::int(self.stride))
+    }
+}
+
+/// One extent for each axis of the array of `sites`, in terms of `outer` and the loop variables in `fixed`.
+/// An axis on which they have no constant bound is taken whole.
+pub fn window(kernel: &Kernel, sites: &[Site], outer: &Scope, fixed: &[VarId]) -> Vec<Extent> {
+    let Some(first) = sites.first() else { return Vec::new() };
+    let bounds: Vec<Bounds> = sites.iter().map(|site| Bounds::new(kernel, &site.scope, outer, fixed)).collect();
+    let extents = kernel[first.access.array].extents.iter().enumerate();
+    extents
+        .map(|(axis, whole)| {
+            let shorter = |part: &Extent| whole.as_int().is_none_or(|whole| part.length.as_int() < Some(whole));
+            let part = bounded(kernel, sites, &bounds, axis).filter(shorter);
+            part.unwrap_or_else(|| Extent { base: Expr::int(0), stride: 1, length: whole.greater(&Expr::int(0)) })
+        })
+        .collect()
+}
+
+fn bounded(kernel: &Kernel, sites: &[Site], bounds: &[Bounds], axis: usize) -> Option<Extent> {
+    let indices = || sites.iter().map(|site| &site.access.indices[axis]).zip(bounds);
+    let mut lowest: Vec<Linear> = Vec::new();
+    for (index, bounds) in indices() {
+        let low = Linear::of(&bounds.lowest(index)?);
+        match lowest.iter_mut().find(|known| known.terms == low.terms) {
+            Some(known) => known.constant = known.constant.min(low.constant),
+            None => lowest.push(low),
+        }
+    }
+    let base = lowest.iter().map(Linear::to_expr).reduce(|a, b| a.lesser(&b))?;
+    let (mut stride, mut last) = (0, 0);
+    for ((index, bounds), site) in indices().zip(sites) {
+        let distance = bounds.open(index).minus(&Linear::of(&base));
+        stride = Linear::gcd(Linear::gcd(stride, distance.stride()), distance.constant);
+        let farthest = bounds.highest(&distance.to_expr()).and_then(|farthest| farthest.as_int());
+        last = last.max(farthest.or_else(|| search(kernel, &index.minus(&base), &site.scope))?);
+    }
+    let stride = stride.max(1);
+    Some(Extent { base, stride, length: Expr::int(last / stride + 1) })
+}
+
+/// The least constant that the solver can show `distance` never to pass.
+fn search(kernel: &Kernel, distance: &Expr, scope: &Scope) -> Option<i64> {
+    let within = |limit: i64| Prover(kernel).always(&distance.at_most(&Expr::int(limit)), scope);
+    let (mut low, mut high) = (0, Some(LONGEST).filter(|&limit| within(limit))?);
+    while low < high {
+        let middle = (low + high) / 2;
+        if within(middle) { high = middle } else { low = middle + 1 }
+    }
+    Some(high)
+}
