@@ -32,10 +32,7 @@ impl<'a> Bounds<'a> {
 
     /// The expression as a sum, with the `let`s inside `outer` and the marks of tests seen through.
     pub fn open(&self, expr: &Expr) -> Linear {
-        Linear::of(&self.scope.expand(expr, self.outer).rewrite(&mut |part| match part.as_op() {
-            Some((Op::Checked(_), [value, _])) => Some(value.clone()),
-            _ => None,
-        }))
+        Linear::of(&self.scope.expand(expr, self.outer).unchecked())
     }
 
     /// Whether the expression may change, or may not be safe to evaluate, outside the running loops.

@@ -72,6 +72,7 @@ pub enum Relation {
     Compare(Op, Expr, Expr),
     All(Vec<Relation>),
     Any(Vec<Relation>),
+    Not(Box<Relation>),
 }
 
 impl Relation {
@@ -84,8 +85,8 @@ impl Relation {
         Relation::Compare(if turns.reverse { Op::Gt } else { Op::Lt }, turns.counter(), turns.counter())
     }
 
-    pub fn later_turn(turns: &Loop) -> Relation {
-        Relation::Compare(if turns.reverse { Op::Lt } else { Op::Gt }, turns.counter(), turns.counter())
+    pub fn negated(self) -> Relation {
+        Relation::Not(Box::new(self))
     }
 
     /// The first execution comes earlier in this nest; with `or_same`, it may also be in the same turn of all loops.
@@ -101,6 +102,7 @@ impl Relation {
         match self {
             Relation::All(parts) => Formula::All(each(parts)),
             Relation::Any(parts) => Formula::Any(each(parts)),
+            Relation::Not(inner) => inner.encode(problem, first, second).negated(),
             Relation::Compare(op, a, b) => {
                 let (a, b) = (problem.value(a, first, 0), problem.value(b, second, 1));
                 Problem::compare(*op, &a, &b)

@@ -1,6 +1,6 @@
 //! Ways to visit and rewrite the loop tree.
 
-use crate::{Access, ArrayId, Expr, ExprKind, Piece, Stmt, StmtKind, VarId};
+use crate::{Access, ArrayId, Expr, ExprKind, Op, Piece, Stmt, StmtKind, VarId};
 
 impl Expr {
     /// Calls `visit` on this expression and all below it, parents first.
@@ -40,6 +40,14 @@ impl Expr {
     pub fn rewrite(&self, change: &mut impl FnMut(&Expr) -> Option<Expr>) -> Expr {
         let expr = self.map_operands(|operand| operand.rewrite(change));
         change(&expr).unwrap_or(expr)
+    }
+
+    /// The expression without its [`Op::Checked`] marks, for comparing it with another.
+    pub fn unchecked(&self) -> Expr {
+        self.rewrite(&mut |part| match part.as_op() {
+            Some((Op::Checked(_), [value, _])) => Some(value.clone()),
+            _ => None,
+        })
     }
 
     pub fn substitute(&self, var: VarId, value: &Expr) -> Expr {

@@ -1,1 +1,27 @@
 //! Applies and proves Loopglass schedules, and writes automatic ones.
+//!
+//! A directive that moves work (`reorder`, `fission`, `merge`) is proved as it is applied. Bindings are proved once
+//! all directives have been, since a later one can change what a loop carries. `stage` and `unroll` only mark their
+//! loop: they cannot change a result, and lowering carries them out.
+
+mod accumulation;
+mod auto;
+mod directives;
+mod editor;
+mod prepare;
+mod refusal;
+pub mod sink;
+
+pub use auto::automatic;
+pub use editor::replace_in;
+use loopglass_ir::{Diagnostic, Kernel, Options, Schedule};
+
+/// The kernel under the schedule, or why the schedule is refused. The kernel must have been settled.
+pub fn apply(kernel: &Kernel, schedule: &Schedule, options: &Options) -> Result<Kernel, Diagnostic> {
+    let mut editor = editor::Editor::new(kernel, schedule.device, options.strict);
+    for step in &schedule.steps {
+        editor.apply(step)?;
+    }
+    directives::bind::prove(&editor.kernel)?;
+    Ok(editor.kernel)
+}

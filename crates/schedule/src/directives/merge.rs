@@ -1,0 +1,135 @@
+//! `merge`: joins two neighbouring loops, turn for turn by the value of their variables.
+
+use loopglass_analysis::{Prover, Relation, Scope, Site, sites};
+use loopglass_ir::{Diagnostic, Expr, Kernel, Loop, Named, Stmt, StmtKind, walk};
+
+use crate::editor::{Editor, Outcome};
+use crate::prepare::is_plain;
+
+pub fn merge(editor: &mut Editor, first: &Named, second: &Named) -> Outcome {
+    editor.check_label(first)?;
+    editor.check_label(second)?;
+    let mut body = std::mem::take(&mut editor.kernel.body);
+    let merged = merge_in(&editor.kernel, &mut body, &Scope::default(), [first, second]);
+    editor.kernel.body = body;
+    if merged? {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!(
+        "`{}` and `{}` are not two loops, one directly after the other",
+        first.name, second.name
+    )))
+}
+
+fn merge_in(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&Named; 2]) -> Outcome<bool> {
+    let (mut scope, mut at, mut merged) = (scope.clone(), 0, false);
+    while at < body.len() {
+        let is_loop = |stmt: &Stmt, label: &Named| stmt.as_loop().is_some() && stmt.labels.contains(&label.name);
+        // What stands between the loops goes in front of both, if the first loop can make no difference to it.
+        let movable = |stmt: &Stmt| match &stmt.kind {
+            StmtKind::Let { value, .. } => {
+                !value.any(&mut |part| part.as_load().is_some_and(|load| !kernel[load.array].is_read_only()))
+            }
+            _ => stmt.declares().is_some(),
+        };
+        let next = at + 1 + body[at + 1..].iter().take_while(|stmt| movable(stmt)).count();
+        if is_loop(&body[at], labels[0]) && body.get(next).is_some_and(|stmt| is_loop(stmt, labels[1])) {
+            body[at..next].rotate_left(1);
+            scope = body[at..next - 1].iter().fold(scope, |scope, stmt| scope.after(stmt));
+            at = next - 1;
+            let second = body.remove(next);
+            join(kernel, &mut body[at], second, &scope, labels)?;
+            merged = true;
+        }
+        let inner = [0, 1].map(|block| scope.inside(&body[at], block));
+        for (block, inner) in body[at].blocks_mut().zip(&inner) {
+            merged |= merge_in(kernel, block, inner, labels)?;
+        }
+        scope = scope.after(&body[at]);
+        at += 1;
+    }
+    Ok(merged)
+}
+
+fn join(kernel: &Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, labels: [&Named; 2]) -> Outcome {
+    if let Some(left) =
+        [&*first, &second].into_iter().find(|stmt| stmt.as_loop().is_some_and(|l| walk::breaks(&l.body)))
+    {
+        return Err(crate::refusal::left_by_break(kernel, left));
+    }
+    let (StmtKind::For(a), StmtKind::For(mut b)) = (&mut first.kind, second.kind) else { return Ok(()) };
+    debug_assert!([&a.start, &a.end, &b.start, &b.end].into_iter().all(is_plain));
+    [&*a, &b].into_iter().try_for_each(|turns| crate::refusal::ensure_unmarked(kernel, turns, "merged"))?;
+    let equal = |x: &Expr, y: &Expr| x == y || Prover(kernel).always(&x.equals(y), scope);
+    let (same_start, same_end) = (equal(&a.start, &b.start), equal(&a.end, &b.end));
+    if (a.step, a.reverse) != (b.step, b.reverse) || (a.step > 1 && !same_start) {
+        return Err(Diagnostic::new("the two loops do not step through the same values in the same direction")
+            .label(first.span, "the first")
+            .label(second.span, "the second"));
+    }
+    if let (Some(x), Some(y)) = (a.reduce, b.reduce)
+        && x != y
+    {
+        return Err(Diagnostic::new(format!("one loop reduces by {} and the other by {}", x.name(), y.name())));
+    }
+
+    let own = |turns: &Loop| {
+        let from = if same_start { Expr::bool(true) } else { turns.start.at_most(&a.counter()) };
+        from.and(&if same_end { Expr::bool(true) } else { a.counter().below(&turns.end) })
+    };
+    let guards = [own(a), own(&b)];
+    walk::substitute(&mut b.body, b.var, &a.counter());
+    let halves = [(std::mem::take(&mut a.body), &guards[0]), (std::mem::take(&mut b.body), &guards[1])];
+    // Each half keeps its locals to itself, also where the two are copies of one loop and define the same ones.
+    let [front, mut back] = halves.map(|(body, guard)| Stmt::when(guard.clone(), body, second.span));
+    back.labels = second.labels;
+    a.start = if same_start { a.start.clone() } else { a.start.lesser(&b.start) };
+    a.end = if same_end { a.end.clone() } else { a.end.greater(&b.end) };
+    a.reduce = a.reduce.or(b.reduce);
+    a.stages.append(&mut b.stages);
+    a.body = vec![front, back];
+    if let Some(clash) = overtaken(kernel, a, scope) {
+        let what = format!("`{}` and `{}` cannot be merged", labels[0].name, labels[1].name);
+        return Err(crate::refusal::clash(kernel, &what, &clash));
+    }
+    open_halves(&mut a.body);
+    Ok(())
+}
+
+/// An access of the second half that now runs before one of the first half, in an earlier turn.
+fn overtaken(kernel: &Kernel, merged: &Loop, scope: &Scope) -> Option<loopglass_analysis::Clash> {
+    let inside = scope.in_loop(merged);
+    let later = Relation::Any(vec![Relation::earlier_turn(merged), Relation::same_turn(merged)]).negated();
+    let mut front = Vec::new();
+    inside.walk(&merged.body[..1], &mut |stmt, scope| Site::collect(kernel, stmt, scope, &mut front));
+    let mut back = Vec::new();
+    inside.walk(&merged.body[1..], &mut |stmt, scope| Site::collect(kernel, stmt, scope, &mut back));
+    let shared = sites(kernel, &merged.body, &inside);
+    front.retain(|site| shared.contains_key(&site.access.array));
+    let pairs = front.iter().flat_map(|first| back.iter().map(move |second| (first, second)));
+    pairs
+        .filter(|(first, second)| first.conflicts_with(second))
+        .find_map(|(first, second)| Prover(kernel).clash(first, second, scope, &later))
+}
+
+/// Drops the `if true` around each half, unless both define one variable.
+fn open_halves(body: &mut Vec<Stmt>) {
+    let mut defined = [Vec::new(), Vec::new()];
+    for (half, vars) in body.iter().zip(&mut defined) {
+        half.each(&mut |stmt| vars.extend(stmt.defines().or(stmt.as_loop().map(|turns| turns.var))));
+    }
+    if defined[0].iter().any(|var| defined[1].contains(var)) {
+        return;
+    }
+    for half in std::mem::take(body) {
+        match half.kind {
+            StmtKind::If { condition, then, .. } if condition.is_true() => {
+                body.extend(then.into_iter().map(|mut stmt| {
+                    stmt.labels.extend(half.labels.iter().cloned());
+                    stmt
+                }))
+            }
+            _ => body.push(half),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! One file for each directive.
+
+pub mod bind;
+pub mod collapse;
+pub mod fission;
+pub mod merge;
+pub mod reduce;
+pub mod reorder;
+pub mod split;
+pub mod stage;
+pub mod unroll;
+
+use loopglass_analysis::{Prover, Scope};
+use loopglass_ir::{Kernel, Stmt};
+
+use crate::editor::Outcome;
+use crate::sink::{Goal, Sink, inversion};
+
+/// Moves a loop toward its goals, unless that reverses a dependence. `what` says what would then be refused.
+fn move_inward(
+    kernel: &mut Kernel,
+    stmt: Stmt,
+    scope: &Scope,
+    goal: &dyn Fn(&Stmt) -> Option<Goal>,
+    what: &str,
+) -> Outcome<Vec<Stmt>> {
+    let Some(turns) = stmt.as_loop() else { return Ok(vec![stmt]) };
+    let (header, free) = (turns.around(Vec::new()), Prover(kernel).carried(turns, scope, true).is_none());
+    let moved = Sink { goal, lanes: false }.apply(kernel, stmt, scope)?;
+    match (!free).then(|| inversion(kernel, &header, &moved, scope)).flatten() {
+        Some(clash) => Err(crate::refusal::clash(kernel, what, &clash)),
+        None => Ok(moved),
+    }
+}

@@ -1,0 +1,184 @@
+//! A kernel under a schedule in the making: finds the loops that a directive names, and hands them to it.
+
+use loopglass_analysis::Scope;
+use loopglass_ir::{
+    DeviceKind, Diagnostic, Directive, Kernel, Limit, LoopRef, Name, Named, Scalar, Span, Step, Stmt, VarId, VarKind,
+    walk,
+};
+use rustc_hash::FxHashSet;
+
+use crate::directives::{bind, collapse, fission, merge, reduce, reorder, split, stage, unroll};
+
+pub type Outcome<T = ()> = Result<T, Diagnostic>;
+
+/// The variables of the loops that a name stands for.
+pub type Loops = FxHashSet<VarId>;
+
+#[derive(Clone)]
+pub struct Editor {
+    pub kernel: Kernel,
+    pub device: DeviceKind,
+    pub strict: bool,
+}
+
+impl Editor {
+    pub fn new(kernel: &Kernel, device: DeviceKind, strict: bool) -> Editor {
+        let mut kernel = kernel.clone();
+        crate::prepare::prepare(&mut kernel);
+        Editor { kernel, device, strict }
+    }
+
+    /// Applies one step. After an error the kernel is no longer of use.
+    pub fn apply(&mut self, step: &Step) -> Outcome {
+        let span = step.span;
+        let outcome = match &step.directive {
+            Directive::Split { target, factor, outer, inner, exact } => {
+                split::split(self, target, *factor, [outer, inner], exact.then_some(span))
+            }
+            Directive::Reorder(order) => reorder::reorder(self, order),
+            Directive::Collapse { loops, into } => collapse::collapse(self, loops, into),
+            Directive::Fission { target, after } => fission::fission(self, target, after),
+            Directive::Merge { first, second } => merge::merge(self, first, second),
+            Directive::Bind { target, binding } => bind::bind(self, target, *binding, span),
+            Directive::Unroll { target, amount } => unroll::unroll(self, target, *amount),
+            Directive::Stage { array, at, memory, pad, ahead } => {
+                stage::stage(self, array, at, *memory, [*pad, *ahead], span)
+            }
+            Directive::Reduce { target, method } => reduce::reduce(self, target, *method),
+            Directive::Limit(limit, amount) => self.limit(*limit, *amount),
+        };
+        outcome.map_err(|mut refusal| {
+            if !refusal.labels.iter().any(|label| (span.start..span.end).contains(&label.span.start)) {
+                refusal.labels.insert(0, loopglass_ir::Label { span, text: "this directive is refused".to_owned() });
+            }
+            refusal
+        })
+    }
+
+    fn limit(&mut self, limit: Limit, amount: i64) -> Outcome {
+        let (slot, allowed, what) = match limit {
+            Limit::Registers => (&mut self.kernel.limits.registers, 16..=255, "registers"),
+            Limit::Blocks => (&mut self.kernel.limits.blocks, 1..=32, "blocks"),
+        };
+        if self.device == DeviceKind::Cpu {
+            return Err(Diagnostic::new("`limit` applies to GPU schedules only"));
+        }
+        if !allowed.contains(&amount) {
+            let (low, high) = allowed.into_inner();
+            return Err(Diagnostic::new(format!("a limit on {what} must be from {low} to {high}, not {amount}")));
+        }
+        *slot = Some(amount as u32);
+        Ok(())
+    }
+
+    /// The loops that a reference names. Those that share their variable with a copy that is not named get a new one.
+    pub fn find(&mut self, wanted: &LoopRef) -> Outcome<Loops> {
+        fn visit(body: &mut [Stmt], under: bool, label: Option<&Name>, each: &mut impl FnMut(&mut Stmt, bool)) {
+            for stmt in body {
+                let under = under || label.is_none_or(|label| stmt.labels.contains(label));
+                each(stmt, under);
+                stmt.blocks_mut().for_each(|block| visit(block, under, label, each));
+            }
+        }
+        let mut body = std::mem::take(&mut self.kernel.body);
+        let (mut found, mut seen) = (Loops::default(), 0);
+        let narrowed = wanted.label.is_some() || wanted.occurrence.is_some();
+        visit(&mut body, false, wanted.label.as_ref(), &mut |stmt, under| {
+            let Some(turns) = stmt.as_loop_mut().filter(|turns| under && self.kernel[turns.var].name == wanted.name)
+            else {
+                return;
+            };
+            seen += 1;
+            if wanted.occurrence.is_some_and(|occurrence| occurrence != seen) {
+                return;
+            }
+            if narrowed {
+                let old = self.kernel[turns.var].clone();
+                let new = self.kernel.add_var(old.name, old.ty, old.kind, old.span);
+                walk::substitute(&mut turns.body, turns.var, &self.kernel.read(new));
+                turns.var = new;
+            }
+            found.insert(turns.var);
+        });
+        self.kernel.body = body;
+        if found.is_empty() { Err(self.not_found(wanted, seen)) } else { Ok(found) }
+    }
+
+    fn not_found(&self, wanted: &LoopRef, seen: usize) -> Diagnostic {
+        let name = &wanted.name;
+        if let Some(label) = &wanted.label
+            && let Err(missing) = self.check_label(&Named { name: label.clone(), span: wanted.span })
+        {
+            return missing;
+        }
+        let mut names = Vec::new();
+        walk::each(&self.kernel.body, &mut |stmt| {
+            names.extend(stmt.as_loop().map(|turns| self.kernel[turns.var].name.clone()))
+        });
+        let message = match &wanted.label {
+            _ if seen > 0 => format!("there are only {seen} loops called `{name}`"),
+            Some(label) => format!("there is no loop called `{name}` at or under `{label}`"),
+            None => format!("there is no loop called `{name}`"),
+        };
+        let refusal = Diagnostic::new(message).label(wanted.span, "not found");
+        let replaced = self.kernel.vars.iter().any(|var| var.name == *name && var.kind == VarKind::Loop);
+        if replaced && !names.contains(name) {
+            return refusal.note("an earlier directive replaced it").help(crate::refusal::list("loops", names));
+        }
+        refusal.help(crate::refusal::suggest(name, "loops", names))
+    }
+
+    pub fn check_label(&self, label: &Named) -> Outcome {
+        let mut labels = Vec::new();
+        walk::each(&self.kernel.body, &mut |stmt| labels.extend(stmt.labels.iter().cloned()));
+        if labels.contains(&label.name) {
+            return Ok(());
+        }
+        Err(Diagnostic::new(format!("no statement is labelled `{}`", label.name))
+            .label(label.span, "not found")
+            .help(crate::refusal::suggest(&label.name, "labels", labels)))
+    }
+
+    /// Replaces each of the loops, inner ones first, by what `change` makes of it in its scope.
+    pub fn replace(
+        &mut self,
+        loops: &Loops,
+        change: &mut impl FnMut(&mut Kernel, Stmt, &Scope) -> Outcome<Vec<Stmt>>,
+    ) -> Outcome {
+        let mut body = std::mem::take(&mut self.kernel.body);
+        let chosen = |stmt: &Stmt| stmt.as_loop().is_some_and(|turns| loops.contains(&turns.var));
+        let outcome = replace_in(&mut self.kernel, &mut body, &Scope::default(), &chosen, change);
+        self.kernel.body = body;
+        outcome
+    }
+}
+
+/// Replaces each chosen statement, inner ones first, by what `change` makes of it in its scope.
+pub fn replace_in(
+    kernel: &mut Kernel,
+    body: &mut Vec<Stmt>,
+    scope: &Scope,
+    chosen: &impl Fn(&Stmt) -> bool,
+    change: &mut impl FnMut(&mut Kernel, Stmt, &Scope) -> Outcome<Vec<Stmt>>,
+) -> Outcome {
+    let mut scope = scope.clone();
+    for mut stmt in std::mem::replace(body, Vec::with_capacity(body.len())) {
+        let (next, is_chosen) = (scope.after(&stmt), chosen(&stmt));
+        let inner: Vec<Scope> = (0..stmt.blocks().count()).map(|block| scope.inside(&stmt, block)).collect();
+        for (block, inner) in stmt.blocks_mut().zip(&inner) {
+            replace_in(kernel, block, inner, chosen, change)?;
+        }
+        if is_chosen {
+            body.extend(change(kernel, stmt, &scope)?)
+        } else {
+            body.push(stmt)
+        }
+        scope = next;
+    }
+    Ok(())
+}
+
+/// The variable of a loop that a directive makes.
+pub fn new_loop(kernel: &mut Kernel, name: &Name, span: Span) -> VarId {
+    kernel.add_var(name.clone(), Scalar::I64, VarKind::Local, span)
+}

@@ -1,0 +1,68 @@
+//! The words in which a schedule is refused.
+
+use loopglass_analysis::{Clash, Turn};
+use loopglass_ir::{Diagnostic, Kernel, Loop, Name, Stmt, VarId};
+
+/// A refusal with both accesses, a turn of the loops for each, and the element that they share.
+/// `what` says what cannot be done.
+pub fn clash(kernel: &Kernel, what: &str, clash: &Clash) -> Diagnostic {
+    let array = &kernel[clash.first.site.access.array].name;
+    let values = |values: &[(VarId, i128)]| {
+        values.iter().map(|(var, value)| format!("{} = {value}", kernel[*var].name)).collect::<Vec<_>>().join(", ")
+    };
+    let describe = |order: &str, turn: &Turn| {
+        let verb = if turn.site.writes { "written" } else { "read" };
+        let when = if turn.counters.is_empty() { String::new() } else { format!(" when {}", values(&turn.counters)) };
+        format!("{order} {verb} here{when}")
+    };
+    let verdict = if clash.certain { "would" } else { "could" };
+    let refusal = Diagnostic::new(format!("{what}: that {verdict} change the order of two accesses to `{array}`"))
+        .label(clash.first.site.access.span, describe("first", &clash.first))
+        .label(clash.second.site.access.span, describe("then", &clash.second));
+    let Some(element) = &clash.element else {
+        return refusal.note("cannot tell whether they meet: the question is past the solver's limit on work");
+    };
+    let element = match element.as_slice() {
+        [] => format!("`{array}`"),
+        all => format!("`{array}[{}]`", all.iter().map(i128::to_string).collect::<Vec<_>>().join(", ")),
+    };
+    let inputs = if clash.inputs.is_empty() { String::new() } else { format!(", with {}", values(&clash.inputs)) };
+    if clash.certain {
+        return refusal.note(format!("both touch {element}{inputs}"));
+    }
+    refusal
+        .note(format!("both may touch {element}{inputs}"))
+        .note("cannot tell for sure: that depends on data, or on arithmetic that is not affine or may wrap")
+}
+
+pub fn left_by_break(kernel: &Kernel, stmt: &Stmt) -> Diagnostic {
+    let name = stmt.as_loop().map_or("", |turns| &kernel[turns.var].name);
+    Diagnostic::new(format!("`{name}` is left by `break`, so it can only be split or unrolled"))
+        .label(stmt.span, "this loop")
+}
+
+/// Refuses a directive that would replace a loop on which an earlier one has left its mark.
+pub fn ensure_unmarked(kernel: &Kernel, turns: &Loop, verb: &str) -> Result<(), Diagnostic> {
+    let state = match turns.bound_to() {
+        Some(binding) => format!("bound to {}", binding.name()),
+        None if turns.unroll.is_some() => "unrolled".to_owned(),
+        None => return Ok(()),
+    };
+    Err(Diagnostic::new(format!("`{}` is already {state}, and cannot be {verb}", kernel[turns.var].name)))
+}
+
+pub fn list(kind: &str, names: Vec<Name>) -> String {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let names: Vec<String> =
+        names.iter().filter(|name| seen.insert(*name)).take(24).map(|name| format!("`{name}`")).collect();
+    if names.is_empty() { format!("there are no {kind}") } else { format!("the {kind} here are {}", names.join(", ")) }
+}
+
+/// The nearest of `names` if one is near, else all of them.
+pub fn suggest(wanted: &str, kind: &str, names: Vec<Name>) -> String {
+    let distances = names.iter().map(|name| (strsim::damerau_levenshtein(wanted, name), name));
+    match distances.filter(|(distance, _)| (1..=wanted.chars().count() / 3).contains(distance)).min() {
+        Some((_, name)) => format!("did you mean `{name}`?"),
+        None => list(kind, names),
+    }
+}
