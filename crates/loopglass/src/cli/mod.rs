@@ -8,6 +8,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{Result, Status};
 
+mod doctor;
 pub mod io;
 
 /// A compiler and an inspector for numerical GPU kernels.
@@ -22,10 +23,15 @@ const EXIT_STATUS: &str = "Exit status: 0 done, 1 a check or --verify failed, 2 
                            3 a tool or device is missing, 4 the kernel hit a run-time error.";
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// List the devices and tools that were found, and how to get the rest
+    Doctor(doctor::Args),
+}
 
 fn dispatch(command: Command) -> Result<Status> {
-    match command {}
+    match command {
+        Command::Doctor(args) => doctor::run(args),
+    }
 }
 
 /// The compiler recurses over expressions, which generated sources nest deeply. Untouched stack costs nothing.
