@@ -20,6 +20,7 @@ impl Body<'_, '_> {
             ExprKind::Const(value) => return self.unit.constant(*value),
             ExprKind::Var(var) => return Code::atom(self.var(*var)),
             ExprKind::Load(access) => return self.load(access),
+            ExprKind::Op(Op::Failed { .. }, _) if self.host.is_some() => return Code::atom("lg_finish(lg_call)"),
             ExprKind::Op(Op::Failed { together }, _) => return self.unit.failed(*together),
             ExprKind::Op(op, operands) => (*op, operands),
         };
@@ -73,6 +74,7 @@ impl Body<'_, '_> {
                 let entry = Code::atom(format!("{}[{index}]", table.name));
                 if table.as_bits { self.unit.with_bits(array.ty, entry) } else { entry }
             }
+            _ if self.host.is_some() => return self.host_load(access),
             _ if self.is_scalar(access.array) => return self.place(access),
             _ => self.element(access),
         };

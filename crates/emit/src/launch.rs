@@ -247,7 +247,11 @@ impl Body<'_, '_> {
     /// The function that the CPU device calls, which has the same type for every launch.
     fn entry(&mut self, launch: &Launch, function: &Function) {
         self.unmarked("");
-        self.unmarked(format_args!("void {}(const u64* words, i64 first, i64 last, i64 worker) {{", function.name));
+        let linkage = if self.unit.standalone { "static " } else { "" };
+        self.unmarked(format_args!(
+            "{linkage}void {}(const u64* words, i64 first, i64 last, i64 worker) {{",
+            function.name
+        ));
         self.unmarked(format_args!("    lg_{}(", function.name));
         for (position, &parameter) in function.parameters.iter().enumerate() {
             let word = Code::atom(format!("words[{position}]"));

@@ -9,6 +9,7 @@ mod atomics;
 mod casts;
 mod chain;
 mod code;
+mod export;
 mod expr;
 mod floats;
 mod integers;
@@ -22,6 +23,7 @@ mod unit;
 
 use loopglass_ir::Program;
 
+pub use export::{Exported, export};
 pub use source::{Function, PRINT_WORDS, Parameter, Report, Source};
 use unit::{Dialect, Unit};
 

@@ -14,7 +14,7 @@ const TAKEN: &str = "alignas alignof and and_eq asm auto bitand bitor bool break
     switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using \
     virtual void volatile wchar_t while xor xor_eq \
     i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 threadIdx blockIdx blockDim gridDim warpSize dim3 printf \
-    malloc free memset sqrt sqrtf exp expf log logf sin sinf cos cosf tan tanf tanh tanhf atan2 atan2f erf erff pow powf \
+    memset setjmp sqrt sqrtf exp expf log logf sin sinf cos cosf tan tanf tanh tanhf atan2 atan2f erf erff pow powf \
     floor floorf ceil ceilf rint rintf fma fmaf fabs fabsf \
     linux unix i386 vector pixel errno stdin stdout stderr math_errhandling complex imaginary noreturn";
 
@@ -47,7 +47,7 @@ fn is_taken(name: &str) -> bool {
     // Headers define too many macros to list, but they look alike: `EOF`, `M_PIf`, `cudaStreamDefault`.
     let capitals = !name.contains(|c: char| c.is_ascii_lowercase());
     let like_macro = name.len() > 2 && name.starts_with(char::is_uppercase) && (capitals || name.contains('_'));
-    like_macro || name.starts_with("cuda") || name.starts_with("atomic") || WORDS.contains(name)
+    like_macro || name.ends_with("_t") || name.starts_with("cuda") || name.starts_with("atomic") || WORDS.contains(name)
 }
 
 /// The identifiers given out so far.
@@ -59,6 +59,10 @@ pub(crate) struct Names {
 }
 
 impl Names {
+    pub fn reserve(&mut self, name: &str) {
+        self.used.insert(name.to_owned());
+    }
+
     pub fn fresh(&mut self, name: &str) -> String {
         let base = plain(name);
         let mut candidate = if is_taken(&base) { format!("{base}_") } else { base.clone() };

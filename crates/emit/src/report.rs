@@ -1,12 +1,12 @@
 //! Run-time errors and `print`, which both go through the call's [`crate::Report`].
 //!
 //! `print` hands its values to the host as bits. So the user's text never enters the code, numbers read the same on
-//! every device, and a GPU function needs no stack frame for `printf`.
+//! every device, and a GPU function needs no stack frame for `printf`. Exported code has no host of ours, and does use it.
 
 use loopglass_ir::{CheckId, Piece, Scalar};
 
 use crate::PRINT_WORDS;
-use crate::code::Code;
+use crate::code::{Code, quoted};
 use crate::unit::Unit;
 
 /// The name of the parameter.
@@ -56,8 +56,31 @@ impl Unit<'_> {
         if together && self.is_cuda() { Code::call("__syncthreads_or", [failed]) } else { failed }
     }
 
+    fn printf(&mut self, pieces: &[Piece], values: Vec<(Scalar, Code)>) -> Code {
+        let form = |ty: Scalar| match ty {
+            Scalar::Bool => ("%s", ty),
+            Scalar::F64 => ("%.17g", ty),
+            _ if ty.is_float() => ("%.9g", Scalar::F64),
+            _ if ty.is_signed() => ("%lld", Scalar::I64),
+            _ => ("%llu", Scalar::U64),
+        };
+        let part = |piece: &Piece| match piece {
+            Piece::Text(text) => text.replace('%', "%%").replace('\0', ""),
+            Piece::Value(value) => form(value.ty()).0.to_owned(),
+        };
+        let format = Code::atom(quoted(&(pieces.iter().map(part).collect::<String>() + "\n")));
+        let values = values.into_iter().map(|(ty, value)| match ty {
+            Scalar::Bool => value.choose(Code::atom("\"true\""), Code::atom("\"false\"")),
+            _ => self.cast(value, ty, form(ty).1),
+        });
+        Code::call("printf", std::iter::once(format).chain(values))
+    }
+
     /// A statement, without its `;`, that prints the pieces; `values` are those among them.
     pub(crate) fn print(&mut self, pieces: &[Piece], values: Vec<(Scalar, Code)>) -> Code {
+        if self.standalone {
+            return self.printf(pieces, values);
+        }
         let number = Code::atom(self.prints.len().to_string());
         self.prints.push(pieces.to_vec());
         let names: Vec<String> = (0..values.len()).map(|position| format!("v{position}")).collect();

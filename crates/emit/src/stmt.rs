@@ -1,6 +1,7 @@
 //! The statements of one function.
 
 use std::fmt::{Display, Write};
+use std::rc::Rc;
 
 use loopglass_ir::{
     Access, ArrayId, Binding, Chain, Expr, Kernel, Loop, Op, Piece, Scalar, Space, Span, Stmt, StmtKind, Unroll, VarId,
@@ -10,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chain::CELL;
 use crate::code::{Code, stored};
+use crate::export::Host;
 use crate::known::{Known, known};
 use crate::names::Names;
 use crate::unit::Unit;
@@ -29,6 +31,8 @@ pub(crate) struct Body<'u, 'a> {
     pub aligned_by_type: FxHashSet<ArrayId>,
     /// Where each array lies in dynamic shared memory, if that is used.
     pub shared_offsets: FxHashMap<ArrayId, u64>,
+    /// Set in an exported launcher.
+    pub host: Option<Rc<Host>>,
     names: Names,
     vars: FxHashMap<VarId, String>,
     arrays: FxHashMap<ArrayId, String>,
@@ -49,6 +53,7 @@ impl<'u, 'a> Body<'u, 'a> {
             known,
             aligned_by_type,
             shared_offsets,
+            host: None,
             names,
             vars,
             arrays,
@@ -71,6 +76,11 @@ impl<'u, 'a> Body<'u, 'a> {
         self.arrays.entry(array).or_insert_with(|| self.names.fresh(name)).clone()
     }
 
+    /// Keeps these identifiers from the user's names.
+    pub fn reserve<'n>(&mut self, names: impl Iterator<Item = &'n str>) {
+        names.for_each(|name| self.names.reserve(name));
+    }
+
     /// Whether it is a plain variable in the code.
     pub fn is_scalar(&self, array: ArrayId) -> bool {
         let array = &self.kernel()[array];
@@ -79,7 +89,7 @@ impl<'u, 'a> Body<'u, 'a> {
 
     /// Says which line of the source the next lines come from.
     pub fn locate(&mut self, span: Span) {
-        if !span.is_none() {
+        if !span.is_none() && !self.unit.standalone {
             self.source_line = span.line;
         }
     }
@@ -125,6 +135,9 @@ impl<'u, 'a> Body<'u, 'a> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
+        if self.host_stmt(&stmt.kind) {
+            return;
+        }
         let line = match &stmt.kind {
             StmtKind::For(turns) => return self.repeat(turns),
             StmtKind::If { condition, then, otherwise, .. } => {

@@ -48,6 +48,8 @@ pub(crate) struct Unit<'a> {
     pub dialect: Dialect,
     /// The `.lg` file's name, as a string literal.
     pub file: String,
+    /// Whether the source is for another project, and so has no `#line` marks and prints for itself.
+    pub standalone: bool,
     pub prints: Vec<Vec<Piece>>,
     defined: FxHashSet<String>,
     /// Each comes after those that it calls.
@@ -61,7 +63,11 @@ impl<'a> Unit<'a> {
         // NVRTC copies the name into PTX without escaping it.
         let file = quoted(&file.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_"));
         let (prints, defined, definitions, tables, table_names) = Default::default();
-        Unit { program, dialect, file, prints, defined, definitions, tables, table_names }
+        Unit { program, dialect, file, standalone: false, prints, defined, definitions, tables, table_names }
+    }
+
+    pub fn standalone(program: &'a Program, dialect: Dialect) -> Unit<'a> {
+        Unit { standalone: true, ..Unit::new(program, dialect, "") }
     }
 
     pub fn is_cuda(&self) -> bool {
@@ -73,17 +79,25 @@ impl<'a> Unit<'a> {
         let mut bodies = String::new();
         let launches = (0..program.launches.len() as u32).map(LaunchId);
         let functions = launches.map(|id| launch::write(&mut self, id, &mut bodies)).collect();
-        Source { text: self.preamble() + &bodies, functions, prints: self.prints, strict: program.options.strict }
+        let text = format!("{}\n\n{}{bodies}", self.title(), self.preamble());
+        Source { text, functions, prints: self.prints, strict: program.options.strict }
+    }
+
+    pub fn title(&self) -> String {
+        let kernel = &self.program.kernel;
+        let fixed: String = kernel.fixed.iter().map(|(name, value)| format!(", {} = {value}", plain(name))).collect();
+        let fixed = fixed.replace(|c: char| !c.is_ascii_alphanumeric() && !" ,=_-".contains(c), "");
+        format!("// The kernel `{}`{fixed}. Written by Loopglass.", plain(&kernel.name))
     }
 
     /// What must come before the functions written so far.
     pub fn preamble(&self) -> String {
-        let kernel = &self.program.kernel;
-        let fixed: String = kernel.fixed.iter().map(|(name, value)| format!(", {} = {value}", plain(name))).collect();
-        let fixed = fixed.replace(|c: char| !c.is_ascii_alphanumeric() && !" ,=_-".contains(c), "");
-        let prelude = if self.is_cuda() { CUDA_PRELUDE } else { C_PRELUDE };
-        let title = format!("// The kernel `{}`{fixed}. Written by Loopglass.", plain(&kernel.name));
-        format!("{title}\n\n{TYPES}{prelude}{}{}", self.definitions, self.table_definitions())
+        format!("{TYPES}{}{}", if self.is_cuda() { CUDA_PRELUDE } else { C_PRELUDE }, self.definitions())
+    }
+
+    /// The helpers and tables that they use.
+    pub fn definitions(&self) -> String {
+        self.definitions.clone() + &self.table_definitions()
     }
 
     /// Adds a definition at file scope, unless one was already added under this name.

@@ -1,0 +1,40 @@
+lg_inline void lg_try(struct lg_call* call, cudaError_t status) {
+    if (status != cudaSuccess) lg_stop(call, LOOPGLASS_DEVICE_FAILED, "CUDA: %s", cudaGetErrorString(status));
+}
+
+// The pieces of a grid that may be beyond the device's limits, in the order of its blocks.
+struct lg_pieces {
+    i64 extent[3], step[3], start[3];
+
+    lg_pieces(i64 x, i64 y, i64 z) : extent{x, y, z}, step{2147483647, 65535, 65535}, start{0, 0, 0} {
+        if (x > step[0]) step[1] = 1;
+        if (y > step[1] || x > step[0]) step[2] = 1;
+    }
+    bool more() const { return extent[0] > 0 && extent[1] > 0 && start[2] < extent[2]; }
+    u32 length(int axis) const { return (u32)(extent[axis] - start[axis] < step[axis] ? extent[axis] - start[axis] : step[axis]); }
+    dim3 grid() const { return dim3(length(0), length(1), length(2)); }
+    void next() {
+        for (int axis = 0; (start[axis] += step[axis]) >= extent[axis] && axis < 2; axis++) start[axis] = 0;
+    }
+};
+
+lg_inline void* lg_allocate(struct lg_call* call, size_t bytes) {
+    void* memory = 0;
+    const cudaError_t status = cudaMallocAsync(&memory, bytes / 16 * 16 + 16, call->stream);
+    if (status == cudaErrorMemoryAllocation) return cudaGetLastError(), (void*)0;
+    lg_try(call, status);
+    return memory;
+}
+
+lg_inline void lg_free(struct lg_call* call, void* memory) {
+    if (memory) cudaFreeAsync(memory, call->stream);
+}
+
+lg_inline void lg_clear(struct lg_call* call, void* memory, size_t bytes) {
+    if (bytes) lg_try(call, cudaMemsetAsync(memory, 0, bytes, call->stream));
+}
+
+lg_inline bool lg_copy(struct lg_call* call, void* to, const void* from, size_t bytes) {
+    return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, call->stream) == cudaSuccess &&
+           cudaStreamSynchronize(call->stream) == cudaSuccess;
+}

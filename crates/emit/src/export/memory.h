@@ -1,0 +1,32 @@
+// Scratch is kept until the call ends, so a loop around it allocates once.
+lg_inline void* lg_scratch(struct lg_call* call, int slot, const char* name, size_t bytes, bool zeroed) {
+    if (!call->scratch[slot] || call->scratch_bytes[slot] < bytes) {
+        lg_free(call, call->scratch[slot]);
+        call->scratch[slot] = 0;
+        call->scratch[slot] = lg_allocate(call, bytes);
+        call->scratch_bytes[slot] = bytes;
+        if (!call->scratch[slot]) lg_stop(call, LOOPGLASS_REFUSED, "cannot allocate %zu bytes for `%s`", bytes, name);
+    }
+    if (zeroed) lg_clear(call, call->scratch[slot], bytes);
+    return call->scratch[slot];
+}
+
+lg_inline void lg_download(struct lg_call* call, void* to, const void* from, size_t bytes) {
+    if (!lg_copy(call, to, from, bytes)) lg_stop(call, LOOPGLASS_DEVICE_FAILED, "the device's memory cannot be read");
+}
+
+// Stops if a launch has recorded an error. It waits for the launches only if one can.
+lg_inline bool lg_finish(struct lg_call* call) {
+    struct lg_record report;
+    if (!call->report) return false;
+    lg_download(call, &report, call->report, sizeof report);
+    if (report.failed) lg_fault(call, report.check, report.value, report.limit);
+    return false;
+}
+
+lg_inline u64 lg_read(struct lg_call* call, const void* element, size_t bytes) {
+    u64 bits = 0;
+    lg_finish(call);
+    lg_download(call, &bits, element, bytes);
+    return bits;
+}

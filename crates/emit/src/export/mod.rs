@@ -1,0 +1,66 @@
+//! A program as source for another project: a header, and one file with the launches and a launcher.
+//!
+//! The launcher is the host program in C, behind the tests that a call makes before it starts. It needs the C library
+//! and, for a GPU, the CUDA runtime; nothing of ours. Its fixed parts are the `.h` files beside this one.
+
+mod host;
+mod launcher;
+
+use loopglass_ir::{DeviceKind, LaunchId, Program, VarId};
+
+use crate::launch;
+use crate::names::plain;
+use crate::unit::{Dialect, Unit};
+pub(crate) use host::Host;
+
+/// Two files, to be saved as `NAME.h` and `NAME.c` or `NAME.cu`. They declare and define `NAME_run`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exported {
+    pub name: String,
+    pub header: String,
+    pub source: String,
+}
+
+const INCLUDES: &str =
+    "#include <setjmp.h>\n#include <stdarg.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n";
+
+const NO_FUSION: &str = "\
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#else
+#pragma GCC optimize(\"fp-contract=off\")
+#endif
+";
+
+/// Exports a program that was lowered for row-major arguments. `fixed` are the values that it was lowered for, which
+/// the launcher then insists on.
+pub fn export(program: &Program, fixed: &[(VarId, i64)]) -> Exported {
+    let (name, gpu) = (plain(&program.kernel.name), program.options.target.kind() == DeviceKind::Gpu);
+    let mut unit = Unit::standalone(program, if gpu { Dialect::Cuda } else { Dialect::C });
+    unit.report_type();
+    let mut launches = String::new();
+    let ids = (0..program.launches.len() as u32).map(LaunchId);
+    let host = Host::new(program, ids.map(|id| launch::write(&mut unit, id, &mut launches)).collect());
+    let fusion = if program.options.strict && !gpu { NO_FUSION } else { "" };
+    let start = |unit: &Unit<'_>| {
+        format!("{}\n\n#include \"{name}.h\"\n\n{INCLUDES}{fusion}\n{}", unit.title(), unit.preamble())
+    };
+
+    let (source, interface);
+    if gpu {
+        // The host has helpers of its own, with the names of the device's.
+        let mut host_unit = Unit::standalone(program, Dialect::C);
+        interface = launcher::write(&mut host_unit, host, fixed);
+        source = format!(
+            "{}{launches}\n#undef lg_inline\n#define lg_inline static inline\n\nnamespace {{\nnamespace lg_host {{\n{}\n{}\n}}\n}}\n\n{}",
+            start(&unit),
+            host_unit.definitions(),
+            interface.private,
+            interface.public
+        );
+    } else {
+        interface = launcher::write(&mut unit, host, fixed);
+        source = format!("{}{launches}\n{}\n{}", start(&unit), interface.private, interface.public);
+    }
+    Exported { header: format!("{}\n\n{}", unit.title(), interface.header), name, source }
+}
