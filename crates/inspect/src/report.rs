@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::binary::Module;
+
 /// The version of the JSON form. It changes only when a field changes its meaning.
 pub const SCHEMA: u32 = 1;
 
@@ -35,6 +37,11 @@ impl Default for Report {
 }
 
 impl Report {
+    /// Whether it has neither kernels nor measurements.
+    pub fn is_empty(&self) -> bool {
+        self.kernels.is_empty() && self.measurements.is_empty()
+    }
+
     /// Adds a kernel and returns the id it was given.
     pub fn push(&mut self, kernel: Kernel) -> usize {
         let id = self.kernels.len();
@@ -44,6 +51,7 @@ impl Report {
 
     /// Adds all of `other`. Its kernels get new ids, and its measurements follow them.
     pub fn append(&mut self, other: Report) {
+        self.kernels.reserve(other.kernels.len());
         let ids: BTreeMap<usize, usize> = other.kernels.into_iter().map(|k| (k.id, self.push(k))).collect();
         self.measurements.extend(
             other
@@ -55,9 +63,14 @@ impl Report {
         self.notes.extend(other.notes);
     }
 
-    /// Keeps the kernels that `keep` accepts and numbers them again. The others' measurements go with them.
-    pub fn retain(&mut self, mut keep: impl FnMut(&Kernel) -> bool) {
-        self.kernels.retain(|kernel| keep(kernel));
+    /// Keeps the kernels that `keep` accepts. The others' measurements go with them.
+    pub fn retain(&mut self, keep: impl FnMut(&Kernel) -> bool) {
+        self.kernels.retain(keep);
+        self.renumber();
+    }
+
+    /// Makes each kernel's id its position, and has the measurements follow.
+    pub fn renumber(&mut self) {
         let mut ids = BTreeMap::new();
         for (id, kernel) in self.kernels.iter_mut().enumerate() {
             ids.insert(std::mem::replace(&mut kernel.id, id), id);
@@ -156,29 +169,22 @@ pub struct Kernel {
     /// Figures that only some inputs give, such as AMD's `sgprs`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub extra: BTreeMap<String, u64>,
-    /// The code behind the figures, if the reader was asked to keep it.
+    /// The code behind the figures, if it came from a binary or a source.
     #[serde(skip)]
     pub code: Option<Code>,
 }
 
 /// Where a function's instructions are.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Code {
     pub module: Arc<Module>,
-    /// The function's index in the cubin's symbol table.
+    /// The index, in the cubin's symbol table, of the function that owns the code section.
     pub symbol_index: u32,
 }
 
-/// A cubin, and the PTX it was made from if that is at hand.
-#[derive(PartialEq)]
-pub struct Module {
-    pub cubin: Vec<u8>,
-    pub ptx: Option<Arc<str>>,
-}
-
-impl fmt::Debug for Module {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Module({} bytes)", self.cubin.len())
+impl PartialEq for Code {
+    fn eq(&self, other: &Code) -> bool {
+        Arc::ptr_eq(&self.module, &other.module) && self.symbol_index == other.symbol_index
     }
 }
 

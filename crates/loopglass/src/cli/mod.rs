@@ -8,8 +8,13 @@ use clap::{Parser, Subcommand};
 
 use crate::{Result, Status};
 
+mod check;
+mod diff;
 mod doctor;
+mod explain;
+mod inspect;
 pub mod io;
+mod reading;
 
 /// A compiler and an inspector for numerical GPU kernels.
 #[derive(Parser)]
@@ -26,11 +31,23 @@ const EXIT_STATUS: &str = "Exit status: 0 done, 1 a check or --verify failed, 2 
 enum Command {
     /// List the devices and tools that were found, and how to get the rest
     Doctor(doctor::Args),
+    /// Report what each kernel costs, from binaries, sources or logs
+    Inspect(inspect::Args),
+    /// Say why each kernel has a stack frame or spills, by source line
+    Explain(explain::Args),
+    /// Compare two builds, architectures, sets of flags or kernels
+    Diff(diff::Args),
+    /// Hold kernels to expectations, rules and a baseline
+    Check(check::Args),
 }
 
 fn dispatch(command: Command) -> Result<Status> {
     match command {
         Command::Doctor(args) => doctor::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Check(args) => check::run(args),
     }
 }
 

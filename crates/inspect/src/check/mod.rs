@@ -1,0 +1,279 @@
+//! Holds kernels to rules and to a baseline.
+//!
+//! A rule that cannot be decided is an error and never a pass: one that matches no kernel, or one on a figure that the
+//! input does not give.
+
+mod baseline;
+mod comments;
+mod config;
+mod formats;
+mod rule;
+
+use serde::Serialize;
+
+pub use baseline::{Tolerance, baseline_text};
+pub use comments::from_comments;
+pub use config::{Config, Exception};
+pub use formats::{CheckFormat, write};
+pub use rule::Rule;
+
+use crate::arch::Arch;
+use crate::figure::Figure;
+use crate::report::{Kernel, Kind, Location, Report};
+use crate::{Result, names, sass};
+
+/// A rule, the kernels it is for, and where it is written.
+#[derive(Clone, Debug)]
+pub struct Expectation {
+    pub rule: Rule,
+    pub target: Target,
+    pub place: Option<Location>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// The kernels whose name and architecture match these globs, from one input or from any.
+    Matching { kernel: String, arch: Option<String>, origin: Option<String> },
+    /// The kernels with these ids.
+    Ids(Vec<usize>),
+}
+
+impl Target {
+    pub fn all() -> Target {
+        Target::Matching { kernel: "*".into(), arch: None, origin: None }
+    }
+
+    /// The architecture that it names, unless that is a glob.
+    pub fn arch(&self) -> Option<Arch> {
+        let Target::Matching { arch, .. } = self else { return None };
+        arch.as_ref()?.parse().ok()
+    }
+
+    fn has_arch(&self, of: Option<&str>) -> bool {
+        match (self, self.arch().zip(of.and_then(|of| of.parse().ok()))) {
+            (_, Some((wanted, arch))) => wanted.selects(arch),
+            (Target::Matching { arch: Some(pattern), .. }, _) => names::glob(pattern, of.unwrap_or("")),
+            _ => true,
+        }
+    }
+
+    fn has(&self, candidate: &Kernel) -> bool {
+        match self {
+            Target::Ids(ids) => ids.contains(&candidate.id),
+            Target::Matching { kernel, origin, .. } => {
+                self.has_arch(candidate.arch.as_deref())
+                    && origin.as_ref().is_none_or(|origin| *origin == candidate.origin)
+                    && names::matches(kernel, candidate)
+            }
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Target::Matching { kernel, arch: Some(arch), .. } => format!("`{kernel}` on {arch}"),
+            Target::Matching { kernel, .. } => format!("`{kernel}`"),
+            Target::Ids(_) => "this block".into(),
+        }
+    }
+}
+
+impl Expectation {
+    /// A called function has a frame and spills, but no registers of its own unless the rule is written for it.
+    fn covers(&self, kernel: &Kernel) -> bool {
+        let named = matches!(&self.target, Target::Matching { kernel, .. } if !kernel.contains('*'));
+        (kernel.kind == Kind::Kernel
+            || named
+            || self.rule.figure.applies_to_functions() && self.rule.figure.of(kernel).is_some())
+            && self.target.has(kernel)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The rule could not be decided.
+    Error,
+    Failed,
+    /// An exception that excused nothing.
+    Stale,
+    /// It failed, and an exception allows that.
+    Excused,
+    Passed,
+}
+
+/// What one rule says of one kernel.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub outcome: Outcome,
+    pub rule: String,
+    #[serde(skip)]
+    figure: Option<Figure>,
+    pub actual: Option<f64>,
+    pub message: String,
+    /// The kernel's demangled name.
+    pub kernel: Option<String>,
+    pub arch: Option<String>,
+    pub origin: Option<String>,
+    /// Where the rule is written.
+    pub place: Option<Location>,
+    /// For a frame or spills: the cause that `explain` gives, and its line.
+    pub cause: Option<String>,
+    pub cause_place: Option<Location>,
+}
+
+impl Finding {
+    fn new(outcome: Outcome, rule: impl ToString, message: impl Into<String>) -> Finding {
+        Finding {
+            outcome,
+            rule: rule.to_string(),
+            figure: None,
+            actual: None,
+            message: message.into(),
+            kernel: None,
+            arch: None,
+            origin: None,
+            place: None,
+            cause: None,
+            cause_place: None,
+        }
+    }
+}
+
+/// All that a build is held to.
+#[derive(Clone, Debug, Default)]
+pub struct Checks {
+    pub expectations: Vec<Expectation>,
+    pub exceptions: Vec<Exception>,
+    pub baseline: Option<Report>,
+    pub tolerances: Vec<Tolerance>,
+    /// The kernel globs that the user narrowed the check to. Rules for other kernels are left out.
+    pub only_kernels: Vec<String>,
+    /// Likewise for architectures.
+    pub only_archs: Vec<Arch>,
+}
+
+/// Causes are looked for in at most this many failing kernels, since each may start the disassembler.
+const MOST_EXPLAINED: usize = 20;
+
+impl Checks {
+    /// The findings, gravest first.
+    pub fn run(&self, mut report: Report) -> Result<Vec<Finding>> {
+        let chosen = |kernel: &Kernel| {
+            self.only_kernels.is_empty() || self.only_kernels.iter().any(|p| names::matches(p, kernel))
+        };
+        let applies = |e: &&Expectation| {
+            let on_arch = self.only_archs.is_empty()
+                || self.only_archs.iter().any(|arch| e.target.has_arch(Some(&arch.to_string())));
+            let mut covered = report.kernels.iter().filter(|kernel| e.covers(kernel)).peekable();
+            if covered.peek().is_some() { covered.any(chosen) } else { on_arch }
+        };
+        let expectations: Vec<&Expectation> = self.expectations.iter().filter(applies).collect();
+        report.kernels.retain(chosen);
+        let counted: Vec<_> = expectations.iter().filter(|e| e.rule.figure.needs_instructions()).collect();
+        sass::count_instructions(&mut report.kernels, |kernel| counted.iter().any(|e| e.covers(kernel)))?;
+
+        let mut found: Vec<(Option<&Kernel>, Finding)> = vec![];
+        for expectation in expectations {
+            let before = found.len();
+            let covered = report.kernels.iter().filter(|kernel| expectation.covers(kernel));
+            found.extend(covered.map(|kernel| (Some(kernel), decide(&expectation.rule, kernel))));
+            if found.len() == before {
+                let message = format!("no kernel matches {}", expectation.target.describe());
+                found.push((None, Finding::new(Outcome::Error, &expectation.rule, message)));
+            }
+            found[before..].iter_mut().for_each(|(_, finding)| finding.place.clone_from(&expectation.place));
+        }
+        found.extend(self.baseline.iter().flat_map(|old| baseline::compare(old, &report.kernels, &self.tolerances)));
+        let stale = self.excuse(&mut found, &report.kernels);
+        add_causes(&mut found)?;
+
+        let named = found.into_iter().map(|(kernel, finding)| Finding {
+            kernel: kernel.map(|kernel| kernel.name.clone()),
+            arch: kernel.and_then(|kernel| kernel.arch.clone()),
+            origin: kernel.map(|kernel| kernel.origin.clone()),
+            ..finding
+        });
+        let mut findings: Vec<Finding> = named.chain(stale).collect();
+        findings.sort_by_key(|finding| finding.outcome);
+        Ok(findings)
+    }
+
+    /// Applies the exceptions, and returns a finding for each that was not needed.
+    fn excuse(&self, found: &mut [(Option<&Kernel>, Finding)], kernels: &[Kernel]) -> Vec<Finding> {
+        let mut stale = vec![];
+        for exception in &self.exceptions {
+            let mut needed = false;
+            for (kernel, finding) in found
+                .iter_mut()
+                .filter(|(_, f)| f.outcome == Outcome::Failed && f.figure.as_ref() == Some(&exception.figure))
+            {
+                if !kernel.is_some_and(|kernel| exception.target.has(kernel)) {
+                    continue;
+                }
+                needed = true;
+                match exception.bound.as_ref().filter(|bound| !finding.actual.is_some_and(|actual| bound.holds(actual)))
+                {
+                    Some(bound) => finding.message += &format!(", and its exception allows only `{bound}`"),
+                    None => {
+                        (finding.outcome, finding.message) =
+                            (Outcome::Excused, format!("{}: {}", finding.message, exception.reason))
+                    }
+                }
+            }
+            let matches = kernels.iter().any(|kernel| exception.target.has(kernel));
+            let narrowed = !self.only_kernels.is_empty() || !self.only_archs.is_empty();
+            if !needed && (matches || !narrowed) {
+                let why = if matches { "no such rule fails there" } else { "it matches no kernel" };
+                let message = format!("the exception for {} is stale: {why}", exception.target.describe());
+                stale.push(Finding {
+                    place: Some(exception.place.clone()),
+                    ..Finding::new(Outcome::Stale, &exception.figure, message)
+                });
+            }
+        }
+        stale
+    }
+}
+
+fn decide(rule: &Rule, kernel: &Kernel) -> Finding {
+    let figure = &rule.figure;
+    let Some(actual) = figure.of(kernel) else {
+        let why = match figure {
+            Figure::Occupancy | Figure::BlocksPerSm if kernel.max_threads.is_some() && kernel.arch.is_some() => {
+                "give the block size with --block"
+            }
+            Figure::StackTotal if kernel.code.is_some() => "the kernel is recursive or not linked yet",
+            _ if figure.needs_instructions() => "it takes a binary or a source to count instructions",
+            _ => "this input does not give it",
+        };
+        return Finding::new(Outcome::Error, rule, format!("{figure} is unknown: {why}"));
+    };
+    let outcome = if rule.holds(actual) { Outcome::Passed } else { Outcome::Failed };
+    let finding = Finding::new(outcome, rule, format!("{figure} is {}", figure.show(actual)));
+    Finding { figure: Some(figure.clone()), actual: Some(actual), ..finding }
+}
+
+/// Points each failure about the stack at the line that causes it.
+fn add_causes(found: &mut [(Option<&Kernel>, Finding)]) -> Result<()> {
+    let about_stack = |figure: &Figure| figure.applies_to_functions() || *figure == Figure::StackTotal;
+    let failures =
+        found.iter_mut().filter(|(_, f)| f.outcome == Outcome::Failed && f.figure.as_ref().is_some_and(about_stack));
+    let failures =
+        failures.filter_map(|(kernel, finding)| Some((kernel.filter(|kernel| kernel.code.is_some())?, finding)));
+    let (kernels, findings): (Vec<&Kernel>, Vec<&mut Finding>) = failures.take(MOST_EXPLAINED).unzip();
+    let mut report = Report { kernels: kernels.into_iter().cloned().collect(), ..Report::default() };
+    crate::explain::explain(&mut report)?;
+    for (kernel, finding) in report.kernels.into_iter().zip(findings) {
+        let about_spills = !matches!(finding.figure, Some(Figure::Stack | Figure::StackTotal));
+        let causes = kernel.causes.into_iter().flatten().filter(|cause| cause.cause != "unexplained");
+        if let Some(cause) =
+            causes.filter(|cause| !about_spills || cause.cause == "register_spill").max_by_key(|cause| cause.bytes)
+        {
+            let place = cause.file.zip(cause.line);
+            finding.cause_place =
+                place.map(|(file, line)| Location { file: crate::sources::shown(&file), line, column: cause.column });
+            finding.cause = Some(format!("{} ({})", cause.message, cause.cause));
+        }
+    }
+    Ok(())
+}

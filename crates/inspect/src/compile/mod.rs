@@ -1,0 +1,128 @@
+//! Compiles `.cu` and `.ptx` inputs, once for each architecture, and reads what comes out.
+
+mod commands;
+mod flags;
+
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use crate::arch::Arch;
+use crate::input::{Options, read_cubin};
+use crate::report::{Kernel, Kind, Report};
+use crate::tools::{self, Built};
+use crate::{Error, Result, logs, ptx};
+use flags::{Flags, Trust};
+
+/// What a source is compiled for when nothing names an architecture.
+pub const DEFAULT_ARCH: Arch = Arch::new(90);
+
+/// `path` is `None` for standard input.
+pub(crate) fn cuda(text: &str, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
+    let path = path.and_then(|path| path.canonicalize().ok());
+    let folder = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("."));
+    let listed = path.as_deref().map(|path| commands::from_database(path, options.compile_commands.as_deref()));
+    let mut flags = Flags::default();
+    if let Some(command) = listed.transpose()?.flatten().or_else(|| commands::from_first_line(text, folder)) {
+        flags.notes.push(format!("using the flags from {}", command.place));
+        flags.read(&command.words, Trust::Found(&command.folder));
+    }
+    let implied = std::mem::take(&mut flags.archs);
+    flags.read(&options.flags, Trust::Typed);
+    let archs = choose_archs(options, &mut flags, implied)?;
+
+    // nvcc puts the file's name into shell commands, so an unusual name gets a plain stand-in.
+    let scratch = tools::scratch()?;
+    let is_plain = |path: &&Path| !path.to_string_lossy().contains(['$', '`', '"', '\\', '\n', ',']);
+    let is_utf8 = |path: &&Path| std::fs::read(path).is_ok_and(|bytes| !bytes.contains(&0));
+    let source = match path.as_deref().filter(is_plain).filter(is_utf8) {
+        Some(path) => path.to_owned(),
+        None => {
+            let name = path.as_deref().map_or(origin.into(), Path::to_string_lossy);
+            let stand_in = scratch.path().join("input.cu");
+            std::fs::write(&stand_in, format!("#line 1 {name:?}\n{text}")).map_err(tools::unreadable)?;
+            let beside = scratch.path().join("beside");
+            std::os::unix::fs::symlink(std::path::absolute(folder).map_err(tools::unreadable)?, &beside)
+                .map_err(tools::unreadable)?;
+            flags.nvcc.insert(0, format!("-I{}", beside.display()));
+            stand_in
+        }
+    };
+    build(&archs, origin, &flags.notes, |arch| tools::nvcc(&source, arch, &flags.nvcc))
+}
+
+pub(crate) fn ptx(text: &str, origin: &str, options: &Options) -> Result<Report> {
+    let mut flags = Flags::default();
+    flags.read(&options.flags, Trust::Typed);
+    let archs = choose_archs(options, &mut flags, ptx::target(text).into_iter().collect())?;
+    let for_ptxas = flags.for_ptxas();
+    build(&archs, origin, &flags.notes, |arch| tools::ptxas(text, arch, &for_ptxas))
+}
+
+/// Those that the user asked for, else those that the input implies, as far as the toolkit still has them.
+fn choose_archs(options: &Options, flags: &mut Flags, mut implied: Vec<Arch>) -> Result<Vec<Arch>> {
+    if let Some(asked) = [&options.archs, &flags.archs].into_iter().find(|archs| !archs.is_empty()) {
+        return Ok(asked.clone());
+    }
+    if implied.is_empty() {
+        return Ok(vec![DEFAULT_ARCH]);
+    }
+    if let Some(oldest) = tools::oldest_arch()? {
+        for arch in implied.iter_mut().filter(|arch| **arch < oldest) {
+            flags.notes.push(format!("the toolkit has dropped {arch}, so {oldest} stands in for it"));
+            *arch = oldest;
+        }
+    }
+    implied.sort();
+    implied.dedup();
+    Ok(implied)
+}
+
+fn build(
+    archs: &[Arch],
+    origin: &str,
+    notes: &[String],
+    compile: impl Fn(Arch) -> Result<Built> + Sync,
+) -> Result<Report> {
+    let notes = notes.iter().map(|note| format!("{origin}: {note}")).collect();
+    let mut report = Report { notes, ..Report::default() };
+    let built = archs.par_iter().map(|&arch| match compile(arch) {
+        Ok(built) => read_built(built, arch, origin),
+        Err(Error::Refused(why)) => {
+            let notes: String = report.notes.iter().map(|note| format!("\nnote: {note}")).collect();
+            Err(Error::Refused(format!("{origin} does not compile for {arch}: {why}{notes}")))
+        }
+        Err(missing) => Err(missing),
+    });
+    for part in built.collect::<Result<Vec<_>>>()? {
+        report.append(part);
+    }
+    Ok(report)
+}
+
+/// The cubin's functions, and from the log those that were copied into their callers.
+fn read_built(built: Built, arch: Arch, origin: &str) -> Result<Report> {
+    let mut report = read_cubin(built.cubin, built.ptx, origin)?;
+    report.retain(|kernel| kernel.code.is_some());
+    for function in logs::read(&built.log).kernels.into_iter().filter(|logged| logged.kind == Kind::Function) {
+        let figures = |k: &Kernel| (k.stack_bytes, k.spill_store_bytes, k.spill_load_bytes);
+        match report
+            .kernels
+            .iter_mut()
+            .find(|k| k.symbol == function.symbol && (k.code.is_some() || figures(k) == figures(&function)))
+        {
+            // The log also counts the registers that a function saves for its caller.
+            Some(known) => {
+                (known.spill_store_bytes, known.spill_load_bytes) =
+                    (function.spill_store_bytes, function.spill_load_bytes)
+            }
+            None => report.kernels.push(Kernel { origin: origin.to_owned(), ..function }),
+        }
+    }
+    report.kernels.iter_mut().for_each(|kernel| kernel.arch = Some(arch.to_string()));
+    report.kernels.sort_by(|a, b| (a.kind, &a.symbol).cmp(&(b.kind, &b.symbol)));
+    report.renumber();
+    let warnings = built.log.lines().filter(|line| line.starts_with("ptxas warning"));
+    report.notes.extend(warnings.map(|warning| format!("{origin}, {arch}: {warning}")));
+    Ok(report)
+}

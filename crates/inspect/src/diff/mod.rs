@@ -1,0 +1,191 @@
+//! Compares two reports kernel by kernel.
+
+pub(crate) mod pair;
+mod show;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use similar::TextDiff;
+
+pub use show::{SHOWN, write};
+
+use crate::Result;
+use crate::figure::Figure;
+use crate::report::{Instructions, Kernel, Report};
+use crate::sass::{self, Sass};
+use pair::Likeness;
+
+/// The figures whose growth is a cost. The others, such as the size of the code, only change.
+pub(crate) const COSTS: [Figure; 8] = {
+    use Figure::*;
+    [SpillStores, SpillLoads, Stack, StackTotal, Occupancy, MaxThreads, Registers, Shared]
+};
+const NEUTRAL: [Figure; 4] = [Figure::Constant, Figure::Barriers, Figure::Code, Figure::Instructions];
+
+#[derive(Clone, Debug, Default)]
+pub struct Diff {
+    /// Regressions first, the gravest of them on top.
+    pub pairs: Vec<Pair>,
+    pub added: Vec<Kernel>,
+    pub removed: Vec<Kernel>,
+}
+
+/// One kernel in both builds.
+#[derive(Clone, Debug, Serialize)]
+pub struct Pair {
+    pub verdict: Verdict,
+    /// The figures that both builds give and that differ.
+    pub changes: Vec<Change>,
+    /// The opcodes, without modifiers, whose counts differ.
+    pub mix: Vec<Change>,
+    pub old: Kernel,
+    pub new: Kernel,
+    /// A unified diff of the machine code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sass: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Worse,
+    /// Some costs rose and others fell.
+    Mixed,
+    Better,
+    Changed,
+    Same,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub figure: String,
+    #[serde(serialize_with = "crate::figure::serialize")]
+    pub old: f64,
+    #[serde(serialize_with = "crate::figure::serialize")]
+    pub new: f64,
+}
+
+/// By how much a figure got worse; negative if it got better.
+pub(crate) fn loss(figure: &Figure, old: &Kernel, new: &Kernel) -> Option<f64> {
+    let growth = figure.of(new)? - figure.of(old)?;
+    Some(if figure.higher_is_better() { -growth } else { growth })
+}
+
+impl Pair {
+    fn new(old: Kernel, new: Kernel) -> Pair {
+        let change = |figure: &Figure| {
+            Some(Change { figure: figure.to_string(), old: figure.of(&old)?, new: figure.of(&new)? })
+                .filter(|c| c.old != c.new)
+        };
+        let changes: Vec<Change> = COSTS.iter().chain(&NEUTRAL).filter_map(change).collect();
+        let mix = old.instructions.as_ref().zip(new.instructions.as_ref()).map_or(vec![], |(old, new)| mix(old, new));
+        let losses = || COSTS.iter().filter_map(|figure| loss(figure, &old, &new));
+        let verdict = match (losses().any(|loss| loss > 0.0), losses().any(|loss| loss < 0.0)) {
+            (true, false) => Verdict::Worse,
+            (true, true) => Verdict::Mixed,
+            (false, true) => Verdict::Better,
+            _ if changes.is_empty() && mix.is_empty() && old.name == new.name => Verdict::Same,
+            _ => Verdict::Changed,
+        };
+        Pair { verdict, changes, mix, old, new, sass: None }
+    }
+}
+
+fn mix(old: &Instructions, new: &Instructions) -> Vec<Change> {
+    let operations: BTreeSet<&str> =
+        old.opcodes.keys().chain(new.opcodes.keys()).filter_map(|o| o.split('.').next()).collect();
+    let counted = |operation: &str| Change {
+        figure: operation.to_owned(),
+        old: sass::count(old, operation) as f64,
+        new: sass::count(new, operation) as f64,
+    };
+    let mut changes: Vec<Change> =
+        operations.into_iter().map(counted).filter(|change| change.old != change.new).collect();
+    changes.sort_by(|a, b| (b.new - b.old).abs().total_cmp(&(a.new - a.old).abs()));
+    changes
+}
+
+impl Diff {
+    pub fn new(old: Report, new: Report) -> Diff {
+        let partners = pair::pair(&old.kernels, &new.kernels, Likeness::Similar);
+        let mut old: Vec<Option<Kernel>> = old.kernels.into_iter().map(Some).collect();
+        let mut diff = Diff::default();
+        for (kernel, partner) in new.kernels.into_iter().zip(partners) {
+            match partner.and_then(|at| old[at].take()) {
+                Some(before) => diff.pairs.push(Pair::new(before, kernel)),
+                None => diff.added.push(kernel),
+            }
+        }
+        diff.removed = old.into_iter().flatten().collect();
+        diff.sort();
+        diff
+    }
+
+    fn sort(&mut self) {
+        self.pairs.sort_by_cached_key(|pair| {
+            let sign = if pair.verdict == Verdict::Better { -1000.0 } else { 1000.0 };
+            let gravity =
+                COSTS.each_ref().map(|figure| (sign * loss(figure, &pair.old, &pair.new).unwrap_or(0.0)) as i64);
+            (pair.verdict, Reverse(gravity))
+        });
+    }
+
+    /// Whether any kernel has a cost that rose.
+    pub fn has_regression(&self) -> bool {
+        self.pairs.iter().any(|pair| pair.verdict <= Verdict::Mixed)
+    }
+
+    /// Adds the change in instruction mix to the first `most` pairs, and with `listing` that in the code itself.
+    pub fn compare_code(&mut self, most: usize, listing: bool) -> Result<()> {
+        let count = most.min(self.pairs.len());
+        let has_code = |pair: &&mut Pair| pair.old.code.is_some() && pair.new.code.is_some();
+        let pairs: Vec<&mut Pair> = self.pairs[..count].iter_mut().filter(has_code).collect();
+        let code = sass::disassemble(&pairs.iter().flat_map(|pair| [&pair.old, &pair.new]).collect::<Vec<_>>())?;
+        for (pair, code) in pairs.into_iter().zip(code.chunks(2)) {
+            let [Some(before), Some(after)] = code else { continue };
+            let with = |kernel: &Kernel, code: &Sass| Kernel { instructions: Some(code.summary()), ..kernel.clone() };
+            *pair = Pair::new(with(&pair.old, before), with(&pair.new, after));
+            let (before, after) = (quiet(before), quiet(after));
+            if before != after {
+                pair.verdict = pair.verdict.min(Verdict::Changed);
+                pair.sass =
+                    listing.then(|| TextDiff::from_lines(&before, &after).unified_diff().context_radius(2).to_string());
+            }
+        }
+        self.sort();
+        Ok(())
+    }
+}
+
+/// Splits a report in which every kernel stands twice, as in a pasted before and after.
+pub fn halves(report: &Report) -> Option<(Report, Report)> {
+    let (mut old, mut new) = (Report::default(), Report::default());
+    let mut seen = rustc_hash::FxHashMap::<_, usize>::default();
+    for kernel in &report.kernels {
+        let times = seen.entry((&kernel.name, &kernel.arch)).or_default();
+        *times += 1;
+        if *times == 1 { &mut old } else { &mut new }.push(kernel.clone());
+    }
+    (!seen.is_empty() && seen.values().all(|&times| times == 2)).then_some((old, new))
+}
+
+/// The code without what any edit changes: addresses, and the numbers of registers and labels.
+fn quiet(code: &Sass) -> String {
+    let mut out = String::new();
+    for instruction in code.instructions.iter().filter(|instruction| instruction.opcode != "NOP") {
+        let text = instruction.text().replace(".reuse", "");
+        // What stands in backquotes is an address: a label, or a symbol that may hold a hash.
+        let text = text.split_once('`').map_or(text.clone(), |(head, _)| format!("{head}<target>"));
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        for piece in text.split_inclusive(|c| !is_word(c)) {
+            let word = piece.trim_end_matches(|c| !is_word(c));
+            let file = word.trim_end_matches(|c: char| c.is_ascii_digit());
+            let is_register = matches!(file, "R" | "UR" | "P" | "UP" | "B") && !out.ends_with('.');
+            out.extend([if is_register { file } else { word }, &piece[word.len()..]]);
+        }
+        out.push('\n');
+    }
+    out
+}

@@ -1,0 +1,181 @@
+//! Writes a diff. The Markdown form is meant for a comment on a pull request.
+
+use std::io::{self, Write};
+
+use super::{COSTS, Diff, NEUTRAL, Pair, Verdict};
+use crate::figure::Figure;
+use crate::render::grid::{Content, Grid, code, code_block, elide, prose};
+use crate::render::{Format, Style, cell, wrap, write_list};
+use crate::report::{Kernel, SCHEMA};
+use crate::text::{grouped, printable};
+
+/// How many kernels each list has unless the style says otherwise.
+pub const SHOWN: usize = 40;
+
+pub fn write(diff: &Diff, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    match style.format {
+        Format::Json => {
+            let changed: Vec<&Pair> = diff.pairs.iter().filter(|pair| pair.verdict != Verdict::Same).collect();
+            write!(out, "{{\"schema\": {SCHEMA}, \"same\": {}", diff.pairs.len() - changed.len())?;
+            write_list(out, "changed", &changed)?;
+            write_list(out, "added", &diff.added)?;
+            write_list(out, "removed", &diff.removed)?;
+            out.write_all(b"}\n")
+        }
+        Format::Csv => out.write_all(rows(diff).csv().as_bytes()),
+        Format::Table | Format::Markdown => out.write_all(for_people(diff, style).as_bytes()),
+    }
+}
+
+fn word(verdict: Verdict) -> &'static str {
+    ["worse", "mixed", "better", "changed", "same"][verdict as usize]
+}
+
+fn for_people(diff: &Diff, style: &Style) -> String {
+    use Verdict::*;
+    let markdown = style.format == Format::Markdown;
+    let top = style.top.unwrap_or(SHOWN);
+    let tally =
+        [Worse, Mixed, Better, Changed, Same].map(|v| (diff.pairs.iter().filter(|p| p.verdict == v).count(), word(v)));
+    let tally = tally.into_iter().chain([(diff.added.len(), "added"), (diff.removed.len(), "removed")]);
+    let tally: Vec<String> =
+        tally.filter(|&(n, _)| n > 0).map(|(n, word)| format!("{} {word}", grouped(n as u64))).collect();
+    let mut out = if markdown {
+        format!("**Kernels: {}**\n", tally.join(", "))
+    } else {
+        format!("Kernels: {}\n", tally.join(", "))
+    };
+
+    let changed: Vec<&Pair> = diff.pairs.iter().filter(|pair| pair.verdict != Same).collect();
+    let pairs = &changed[..changed.len().min(top)];
+    let names = pair_names(pairs, style);
+    if !pairs.is_empty() {
+        out += &format!("\n{}", style.grid(&table(pairs, &names)));
+        out += &more(changed.len(), top);
+    }
+    for (title, kernels) in
+        [("Added", &diff.added), ("Removed", &diff.removed)].into_iter().filter(|list| !list.1.is_empty())
+    {
+        let mut worst: Vec<&Kernel> = kernels.iter().collect();
+        crate::render::Order::Worst.sort(&mut worst);
+        worst.truncate(top);
+        let grid = crate::render::kernel_table(&worst, &style.names(worst.iter().copied()));
+        out += &format!("\n{title}:\n\n{}{}", style.grid(&grid), more(kernels.len(), top));
+    }
+
+    let mut details = String::new();
+    for (pair, name) in pairs.iter().zip(&names).filter(|(pair, _)| !pair.mix.is_empty() || pair.sass.is_some()) {
+        let mix: Vec<String> =
+            pair.mix.iter().map(|c| format!("{}\u{a0}{}\u{a0}→\u{a0}{}", c.figure, c.old, c.new)).collect();
+        let (mix, arch) = (mix.join(", "), both(cell(pair.old.arch.as_ref()), cell(pair.new.arch.as_ref())));
+        if markdown {
+            details += &format!("\n{}, {}: {}\n", code(name), prose(&arch), prose(&mix.replace('\u{a0}', " ")));
+            details.extend(pair.sass.iter().map(|sass| format!("\n{}", code_block("diff", sass))));
+        } else {
+            let width = style.width.unwrap_or(120);
+            details += &format!("\n{}\n", elide(&printable(&format!("{name}, {arch}")), width));
+            let lines = wrap(&mix, width.saturating_sub(2)).into_iter().filter(|line| !line.is_empty());
+            details.extend(lines.map(|line| format!("  {}\n", printable(&line))));
+            details.extend(pair.sass.iter().flat_map(|sass| sass.lines()).map(|line| coloured(line, style.colour)));
+        }
+    }
+    match markdown && !details.is_empty() {
+        true => format!("{out}\n<details><summary>Instructions</summary>\n{details}\n</details>\n"),
+        false => out + &details,
+    }
+}
+
+fn coloured(line: &str, colour: bool) -> String {
+    match line.chars().next().filter(|_| colour) {
+        Some('+') => format!("\x1b[32m{}\x1b[0m\n", printable(line)),
+        Some('-') => format!("\x1b[31m{}\x1b[0m\n", printable(line)),
+        _ => printable(line) + "\n",
+    }
+}
+
+fn more(all: usize, top: usize) -> String {
+    if all > top { format!("\n{} more; --all lists them.\n", grouped((all - top) as u64)) } else { String::new() }
+}
+
+/// One value if the two are the same, else both.
+fn both(old: String, new: String) -> String {
+    let known = |text: String| if text.is_empty() { "?".to_owned() } else { text };
+    if old == new { new } else { format!("{} → {}", known(old), known(new)) }
+}
+
+fn pair_names(pairs: &[&Pair], style: &Style) -> Vec<String> {
+    let names = style.names(pairs.iter().flat_map(|pair| [&pair.old, &pair.new]));
+    let name = |(pair, names): (&&Pair, &[String])| {
+        both(names[0].clone(), names[1].clone())
+            + if pair.new.kind == crate::Kind::Function { " (function)" } else { "" }
+    };
+    pairs.iter().zip(names.chunks(2)).map(name).collect()
+}
+
+fn table(pairs: &[&Pair], names: &[String]) -> Grid {
+    use Figure::*;
+    let differs = |figure: &Figure| {
+        pairs.iter().any(|pair| super::loss(figure, &pair.old, &pair.new).is_some_and(|by| by != 0.0))
+    };
+    let total_tells_more =
+        pairs.iter().flat_map(|pair| [&pair.old, &pair.new]).any(|k| k.stack_total_bytes > k.stack_bytes);
+    let block =
+        pairs.iter().flat_map(|pair| [&pair.old, &pair.new]).filter_map(|k| Some(k.occupancy.as_ref()?.block_threads));
+    let blocks: std::collections::BTreeSet<u64> = block.collect();
+    let occupancy = blocks
+        .first()
+        .filter(|_| blocks.len() == 1)
+        .map_or("occupancy".into(), |threads| format!("occupancy @{threads}"));
+    let columns = [
+        ("regs", Registers),
+        ("stack", Stack),
+        ("with callees", StackTotal),
+        ("spill st", SpillStores),
+        ("spill ld", SpillLoads),
+        ("shared", Shared),
+        (occupancy.as_str(), Occupancy),
+        ("threads", MaxThreads),
+        ("const", Constant),
+        ("bars", Barriers),
+        ("code", Code),
+        ("instructions", Instructions),
+    ];
+    let columns: Vec<_> = (columns.iter())
+        .filter(|(_, figure)| {
+            matches!(figure, Registers | Stack) || differs(figure) && (*figure != StackTotal || total_tells_more)
+        })
+        .collect();
+    let leading = [("kernel", Content::Name), ("arch", Content::Text), ("verdict", Content::Text)];
+    let mut grid = Grid::new(leading.into_iter().chain(columns.iter().map(|(title, _)| (*title, Content::Number))));
+    for (pair, name) in pairs.iter().zip(names) {
+        let mut row = vec![
+            name.clone(),
+            both(cell(pair.old.arch.as_ref()), cell(pair.new.arch.as_ref())),
+            word(pair.verdict).into(),
+        ];
+        let shown = |figure: &Figure, kernel| cell(figure.of(kernel).map(|value| figure.show(value)));
+        row.extend(columns.iter().map(|(_, figure)| both(shown(figure, &pair.old), shown(figure, &pair.new))));
+        grid.row(row);
+    }
+    grid.without_empty_columns()
+}
+
+fn rows(diff: &Diff) -> Grid {
+    let figures = || COSTS.iter().chain(&NEUTRAL);
+    let texts =
+        ["verdict", "old_name", "new_name", "old_arch", "new_arch"].map(|title| (title.to_owned(), Content::Text));
+    let numbers = figures().flat_map(|figure| ["old", "new"].map(|side| (format!("{side}_{figure}"), Content::Number)));
+    let mut grid = Grid::new(texts.into_iter().chain(numbers));
+    let pairs = diff.pairs.iter().map(|pair| (word(pair.verdict), [Some(&pair.old), Some(&pair.new)]));
+    let added = diff.added.iter().map(|kernel| ("added", [None, Some(kernel)]));
+    for (verdict, sides) in
+        pairs.chain(added).chain(diff.removed.iter().map(|kernel| ("removed", [Some(kernel), None])))
+    {
+        let mut row = vec![verdict.to_owned()];
+        row.extend(sides.map(|side| cell(side.map(|kernel| &kernel.name))));
+        row.extend(sides.map(|side| cell(side.and_then(|kernel| kernel.arch.as_ref()))));
+        row.extend(figures().flat_map(|figure| sides.map(|side| cell(side.and_then(|kernel| figure.of(kernel))))));
+        grid.row(row);
+    }
+    grid
+}

@@ -1,0 +1,272 @@
+//! Decides why each object in a function's local memory cannot live in registers.
+//!
+//! An object gets one reason: the first that applies in the order of `Reason`. An array that is filled in a long loop
+//! and then indexed by data would stay in memory even if the loop were unrolled, so the index is to blame.
+
+use rustc_hash::FxHashMap;
+
+use super::values::{Slice, Values, carried};
+use crate::ptx::{self, Instruction};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reason<'a> {
+    Printf,
+    MathSlowPath,
+    /// Its address is an argument of this function.
+    Passed(&'a str),
+    PointerChoice,
+    AddressStored,
+    ParamCopy,
+    RuntimeIndex(Index),
+    EarlyExit,
+    LoopNotUnrolled,
+    Unexplained,
+}
+
+/// What a run-time index comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Index {
+    Memory,
+    Parameter,
+    Thread,
+    /// The counter of a loop whose turns depend on data.
+    Counter,
+    /// A choice between constants.
+    Condition,
+}
+
+pub(super) struct Verdict<'a> {
+    pub reason: Reason<'a>,
+    /// The instructions to blame, best first.
+    pub blamed: Vec<usize>,
+    /// Every load and store.
+    pub accesses: Vec<usize>,
+    pub bytes: u64,
+    /// Whether it is a copy of a by-value parameter.
+    pub copies_parameter: bool,
+}
+
+/// Whether a function belongs to NVIDIA's mathematics library.
+pub(super) fn is_math_library(symbol: &str) -> bool {
+    symbol.starts_with("__internal_") || symbol.starts_with("__nv_") && !symbol.starts_with("__nv_static")
+}
+
+/// A verdict for each object that the function uses.
+pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
+    let count = values.objects.len();
+    let mut accesses = vec![vec![]; count];
+    let mut reasons: Vec<Vec<(Reason, usize)>> = vec![vec![]; count];
+    let mut indexings: FxHashMap<&str, Vec<(Reason, Option<usize>)>> = FxHashMap::default();
+
+    for (at, instruction) in values.function.instructions.iter().enumerate() {
+        if let Some((base, offset)) = instruction.address().filter(|_| !instruction.has("param")) {
+            for object in values.objects_at(base, offset) {
+                accesses[object].push(at);
+                let found = indexings.entry(base).or_insert_with(|| indexing(values, base));
+                reasons[object].extend(found.iter().map(|(reason, blamed)| (reason.clone(), blamed.unwrap_or(at))));
+            }
+        }
+        if instruction.operation() == "st" {
+            let stored = instruction.operands.iter().skip(1).flat_map(|operand| ptx::names(operand));
+            for object in stored.flat_map(|name| values.objects_at(name, 0)) {
+                reasons[object].push(escape(values, at));
+            }
+        }
+        for object in chosen_between(values, at) {
+            reasons[object].push((Reason::PointerChoice, at));
+        }
+    }
+
+    let verdicts = values.objects.iter().zip(accesses).zip(reasons).map(|((object, accesses), mut reasons)| {
+        let stored_from =
+            |test: &dyn Fn(&Instruction) -> bool| accesses.iter().any(|&at| is_filled_by(values, at, test));
+        let copies_parameter = object.is_parameter || stored_from(&|load| loads_aggregate(values, load, object.bytes));
+        // The single-precision slow path is inlined. It multiplies by a table of 2/π into an array.
+        if stored_from(&|load| root(values, load).is_some_and(|table| table.contains("i2opi"))) {
+            reasons = accesses.iter().map(|&at| (Reason::MathSlowPath, at)).collect();
+        }
+        let mut reason = reasons.iter().map(|(reason, _)| reason).min().cloned().unwrap_or(Reason::Unexplained);
+        let mut blamed: Vec<usize> = reasons.iter().filter(|(other, _)| *other == reason).map(|&(_, at)| at).collect();
+        if reason == Reason::PointerChoice {
+            blamed.extend(&accesses);
+        }
+        blamed.sort_by_key(|&at| values.at(at).chain.is_empty());
+        if copies_parameter && matches!(reason, Reason::RuntimeIndex(_)) {
+            reason = Reason::ParamCopy;
+        }
+        Verdict { reason, blamed, accesses, bytes: object.bytes, copies_parameter }
+    });
+    verdicts.filter(|verdict| !verdict.accesses.is_empty() || !verdict.blamed.is_empty()).collect()
+}
+
+/// Where the pointer that the store at `at` writes goes.
+fn escape<'a>(values: &Values<'_, 'a>, at: usize) -> (Reason<'a>, usize) {
+    let store = values.at(at);
+    let call =
+        values.function.instructions[at..].iter().enumerate().find_map(|(after, i)| Some((at + after, i.callee()?)));
+    let is_argument = store.has("param") && !store.address().is_some_and(|(name, _)| name.starts_with("func_retval"));
+    match call {
+        Some((call, "vprintf")) if is_argument => (Reason::Printf, call),
+        Some((call, callee)) if is_argument && is_math_library(callee) => (Reason::MathSlowPath, call),
+        Some((call, callee)) if is_argument => (Reason::Passed(callee), call),
+        _ => (Reason::AddressStored, at),
+    }
+}
+
+/// The objects that the instruction at `at` offers as one alternative among pointers to different things.
+fn chosen_between(values: &Values, at: usize) -> Vec<usize> {
+    let instruction = values.at(at);
+    let Some(result) = instruction.results().next() else { return vec![] };
+    let objects = values.objects_at(result, 0);
+    let is_select = instruction.operation() == "selp";
+    if objects.is_empty() || !is_select && values.definitions(result).len() < 2 {
+        return vec![];
+    }
+    // A null or an undefined value is no rival: it cannot be followed.
+    let is_pointer = |name: &&str| ptx::integer(name).is_none() && !values.definitions(name).is_empty();
+    let is_foreign = |name: &&str| is_pointer(name) && values.objects_at(name, 0).is_empty();
+    let mixes = if is_select {
+        carried(instruction).iter().any(is_foreign)
+    } else {
+        values.definitions(result).iter().map(|&other| values.at(other)).any(|other| {
+            let sources = carried(other);
+            sources.iter().all(|name| values.objects_at(name, 0).is_empty())
+                && (sources.is_empty() || sources.iter().any(is_pointer))
+        })
+    };
+    if mixes || objects.len() > 1 { objects } else { vec![] }
+}
+
+/// What keeps the address in `base` from being a constant, with the instruction to blame if that is not the access.
+fn indexing<'a>(values: &Values<'_, 'a>, base: &'a str) -> Vec<(Reason<'a>, Option<usize>)> {
+    let slice = values.slice([base], false);
+    if let Some(index) = slice.inputs.iter().map(|&at| input_kind(values.at(at))).min() {
+        return vec![(Reason::RuntimeIndex(index), None)];
+    }
+    let steps: Vec<(&str, usize)> = (slice.merged.iter())
+        .flat_map(|&name| values.definitions(name).iter().map(move |&at| (name, at)))
+        .filter(|&(name, at)| values.flow.loop_at(at).is_some() && values.depends_on(at, name))
+        .collect();
+    let joins: Vec<&str> =
+        slice.merged.iter().copied().filter(|name| steps.iter().all(|step| step.0 != *name)).collect();
+    let decided_by_data = |&at: &usize| !values.slice(values.at(at).operands.last().copied(), true).inputs.is_empty();
+    let chooses = slice.selects.iter().any(decided_by_data);
+
+    let reason = if !steps.iter().all(|&(_, at)| counts_to_a_constant(values, at)) {
+        Reason::RuntimeIndex(Index::Counter)
+    } else if let Some(blamed) = first_match(values, &joins, &slice).filter(|_| steps.is_empty()) {
+        return blamed.into_iter().map(|at| (Reason::EarlyExit, Some(at))).collect();
+    } else if chooses || joins.iter().any(|&name| !is_one_value(values, name)) {
+        Reason::RuntimeIndex(Index::Condition)
+    } else if !steps.is_empty() {
+        Reason::LoopNotUnrolled
+    } else {
+        return vec![];
+    };
+    vec![(reason, None)]
+}
+
+fn input_kind(instruction: &Instruction) -> Index {
+    match instruction.address() {
+        Some((name, _)) if instruction.has("param") && name.contains("_param_") => Index::Parameter,
+        None if !matches!(instruction.operation(), "call" | "shfl" | "vote") => Index::Thread,
+        _ => Index::Memory,
+    }
+}
+
+/// Whether all definitions of a register compute the same thing, as when a compiler repeats one on each branch.
+fn is_one_value(values: &Values, name: &str) -> bool {
+    let mut texts = values.definitions(name).iter().map(|&at| (values.at(at).opcode, &values.at(at).operands));
+    texts.next().is_some_and(|first| texts.all(|other| other == first))
+}
+
+/// Whether the counter that is stepped at `at` runs through values that the compiler could know.
+fn counts_to_a_constant(values: &Values, at: usize) -> bool {
+    let Some(around) = values.flow.loop_at(at) else { return false };
+    let conditions = values.flow.exits(around).filter_map(|exit| values.at(exit).guard);
+    values.at(at).guard.is_none()
+        && values.flow.runs_every_turn(around, at)
+        && values.slice(conditions, true).inputs.is_empty()
+}
+
+/// Recognises what is left of an unrolled loop that stops at its first match, and returns the instructions to blame.
+///
+/// Each turn sets the address to its own constant and leaves. An `if` chain or a `switch` also sets constants, but
+/// each on its own line, where the turns of a loop share one.
+fn first_match(values: &Values, joins: &[&str], slice: &Slice) -> Option<Vec<usize>> {
+    let choices: Vec<usize> = joins
+        .iter()
+        .filter(|name| !is_one_value(values, name))
+        .flat_map(|name| values.definitions(name))
+        .copied()
+        .collect();
+    let mut selects = slice.selects.clone();
+    selects.sort_unstable();
+    if choices.is_empty() {
+        // The branches may have become selects. The earliest test then has the last word, unlike in a search for the best.
+        let test_of = |&at: &usize| values.definitions(values.at(at).operands.last()?).first().copied();
+        let tests: Vec<usize> = selects.iter().filter_map(test_of).collect();
+        let first_wins = tests.len() >= 2 && tests.windows(2).all(|pair| pair[0] > pair[1]);
+        return first_wins.then(|| most_repeated(values, &tests)).flatten();
+    }
+    let branch_after =
+        |&at: &usize| (at..values.function.instructions.len()).find(|&next| values.at(next).operation() == "bra");
+    let test_of = |at| values.definitions(values.at(at).guard?).first().copied();
+    let tests: Vec<usize> = choices.iter().filter_map(branch_after).filter_map(test_of).collect();
+    let has_lines = choices.iter().chain(&tests).any(|&at| !values.at(at).chain.is_empty());
+    if has_lines {
+        most_repeated(values, &choices)
+            .filter(|same| same.len() * 2 >= choices.len())
+            .or_else(|| most_repeated(values, &tests))
+    } else {
+        (choices.len() + selects.len() >= 3).then_some(choices)
+    }
+}
+
+/// The largest set of two or more of the instructions that come from one place in the source.
+fn most_repeated(values: &Values, instructions: &[usize]) -> Option<Vec<usize>> {
+    let mut distinct = instructions.to_vec();
+    distinct.sort_unstable();
+    distinct.dedup();
+    distinct.retain(|&at| !values.at(at).chain.is_empty());
+    let same_as = |&at: &usize| {
+        distinct.iter().copied().filter(|&other| values.at(other).chain == values.at(at).chain).collect::<Vec<_>>()
+    };
+    distinct.iter().rev().map(same_as).max_by_key(Vec::len).filter(|same| same.len() >= 2)
+}
+
+/// Whether the instruction at `at` stores something computed from a load that `test` accepts.
+fn is_filled_by(values: &Values, at: usize, test: &dyn Fn(&Instruction) -> bool) -> bool {
+    let store = values.at(at);
+    let stored = store.operands.iter().skip(1).flat_map(|operand| ptx::names(operand));
+    store.operation() == "st" && values.slice(stored, false).inputs.into_iter().any(|load| test(values.at(load)))
+}
+
+/// Whether `load` reads a by-value parameter of the object's own size.
+fn loads_aggregate(values: &Values, load: &Instruction, bytes: u64) -> bool {
+    const MOST_PADDING: u64 = 15;
+    let fits = |name| {
+        values
+            .function
+            .aggregates
+            .iter()
+            .any(|&(other, size)| other == name && (size..=size.saturating_add(MOST_PADDING)).contains(&bytes))
+    };
+    root(values, load).is_some_and(fits)
+}
+
+/// The variable or parameter that a load's address starts from.
+fn root<'a>(values: &Values<'_, 'a>, load: &Instruction<'a>) -> Option<&'a str> {
+    let mut work = vec![load.address()?.0];
+    let mut seen = vec![];
+    while let Some(name) = work.pop() {
+        if !name.starts_with('%') && ptx::integer(name).is_none() {
+            return Some(name);
+        }
+        if !seen.contains(&name) && seen.len() < 64 {
+            seen.push(name);
+            work.extend(values.definitions(name).iter().flat_map(|&at| carried(values.at(at))));
+        }
+    }
+    None
+}

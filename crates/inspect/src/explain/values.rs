@@ -1,0 +1,187 @@
+//! Where the values in one PTX function come from, and which of them point into its local memory.
+//!
+//! The analysis ignores the order of instructions. That loses little, because compilers give each register one
+//! definition except where branches or the turns of a loop meet.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::flow::Flow;
+use crate::ptx::{self, Function, Instruction};
+
+/// One variable in local memory. PTX has no names for them, only offsets into a depot.
+pub(super) struct Object<'a> {
+    pub depot: &'a str,
+    pub offset: u64,
+    /// The gap to the next object, so with padding.
+    pub bytes: u64,
+    /// Whether it is a parameter of a called function, which ptxas copies to the stack.
+    pub is_parameter: bool,
+}
+
+pub(super) struct Values<'f, 'a> {
+    pub function: &'f Function<'a>,
+    pub flow: Flow,
+    pub objects: Vec<Object<'a>>,
+    definitions: FxHashMap<&'a str, Vec<usize>>,
+    /// The names that stand for a depot as a whole, such as `%SP`.
+    depots: FxHashMap<&'a str, &'a str>,
+    pointers: FxHashMap<&'a str, Vec<usize>>,
+}
+
+/// What a value depends on.
+#[derive(Default)]
+pub(super) struct Slice<'a> {
+    /// The instructions that bring in something unknown until run time: a load, a parameter, a thread's index.
+    pub inputs: Vec<usize>,
+    /// The selects that choose between values.
+    pub selects: Vec<usize>,
+    /// The registers with several definitions.
+    pub merged: Vec<&'a str>,
+}
+
+impl<'f, 'a> Values<'f, 'a> {
+    pub fn new(function: &'f Function<'a>) -> Self {
+        let mut definitions: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+        for (at, instruction) in function.instructions.iter().enumerate() {
+            instruction.results().for_each(|name| definitions.entry(name).or_default().push(at));
+        }
+        let mut values = Values {
+            function,
+            flow: function.flow(),
+            objects: vec![],
+            definitions,
+            depots: FxHashMap::default(),
+            pointers: FxHashMap::default(),
+        };
+        values.find_objects();
+        values.follow_pointers();
+        values
+    }
+
+    pub fn at(&self, position: usize) -> &'f Instruction<'a> {
+        &self.function.instructions[position]
+    }
+
+    pub fn definitions(&self, name: &str) -> &[usize] {
+        self.definitions.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn find_objects(&mut self) {
+        let function = self.function;
+        let takes_address = |name: &str| {
+            !function.is_entry
+                && function
+                    .instructions
+                    .iter()
+                    .any(|i| matches!(i.operation(), "mov" | "cvta") && i.operands.get(1) == Some(&name))
+        };
+        let parameters = function.aggregates.iter().filter(|(name, _)| takes_address(name));
+        for (index, &(depot, size)) in function.locals.iter().chain(parameters).enumerate() {
+            self.depots.insert(depot, depot);
+            let mut starts = vec![0];
+            for instruction in &function.instructions {
+                let from_depot = instruction.operands.get(1).is_some_and(|name| self.depots.get(name) == Some(&depot));
+                match (instruction.operation(), &instruction.operands[..]) {
+                    ("mov" | "cvta", [stack @ ("%SP" | "%SPL"), _]) if from_depot => {
+                        self.depots.insert(stack, depot);
+                    }
+                    ("add", [_, "%SP" | "%SPL", offset]) if from_depot => {
+                        starts.extend(ptx::integer(offset).map(|n| n as u64))
+                    }
+                    _ => {}
+                }
+            }
+            starts.retain(|&start| start < size);
+            starts.sort_unstable();
+            starts.dedup();
+            let is_parameter = index >= function.locals.len();
+            let ends = starts.iter().skip(1).chain([&size]);
+            self.objects.extend(starts.iter().zip(ends).map(|(&offset, &end)| Object {
+                depot,
+                offset,
+                bytes: end - offset,
+                is_parameter,
+            }));
+        }
+    }
+
+    fn follow_pointers(&mut self) {
+        let mut changed = !self.objects.is_empty();
+        while std::mem::take(&mut changed) {
+            for instruction in &self.function.instructions {
+                let Some(result) = instruction.results().next().filter(|name| !self.depots.contains_key(name)) else {
+                    continue;
+                };
+                let offset = instruction.operands.get(2).and_then(|operand| ptx::integer(operand)).unwrap_or(0);
+                let is_distance = instruction.operation() == "sub"
+                    && instruction.operands.get(2).is_some_and(|other| !self.objects_at(other, 0).is_empty());
+                let objects: Vec<usize> =
+                    carried(instruction).iter().flat_map(|source| self.objects_at(source, offset)).collect();
+                for object in objects.into_iter().filter(|_| !is_distance) {
+                    let known = self.pointers.entry(result).or_default();
+                    if !known.contains(&object) {
+                        known.push(object);
+                        changed = true;
+                    }
+                }
+            }
+        }
+    }
+
+    /// The objects that `name + offset` may point into.
+    pub fn objects_at(&self, name: &str, offset: i64) -> Vec<usize> {
+        let Some(depot) = self.depots.get(name) else { return self.pointers.get(name).cloned().unwrap_or_default() };
+        let within = |object: &Object| object.depot == *depot && object.offset <= offset.max(0) as u64;
+        self.objects.iter().rposition(within).into_iter().collect()
+    }
+
+    /// Follows a value back through all that computes it. A select's condition is followed only if `conditions`.
+    pub fn slice(&self, names: impl IntoIterator<Item = &'a str>, conditions: bool) -> Slice<'a> {
+        let mut slice = Slice::default();
+        let mut seen = FxHashSet::default();
+        let mut work: Vec<&str> = names.into_iter().collect();
+        while let Some(name) = work.pop() {
+            if !seen.insert(name) {
+                continue;
+            }
+            let definitions = self.definitions(name);
+            if definitions.len() > 1 {
+                slice.merged.push(name);
+            }
+            for &at in definitions {
+                let instruction = self.at(at);
+                let is_select = instruction.operation() == "selp";
+                let operands =
+                    instruction.operands.iter().skip(1).take(if is_select && !conditions { 2 } else { usize::MAX });
+                let sources = || operands.clone().flat_map(|operand| ptx::names(operand));
+                let reads_special = sources().any(|name| name.starts_with('%') && self.definitions(name).is_empty());
+                let reads_outside = instruction.address().is_some()
+                    || matches!(instruction.operation(), "call" | "shfl" | "vote" | "activemask");
+                if reads_special || reads_outside {
+                    slice.inputs.push(at);
+                } else {
+                    slice.selects.extend(is_select.then_some(at));
+                    work.extend(sources());
+                }
+            }
+        }
+        slice
+    }
+
+    /// Whether what the instruction at `at` reads depends on `name`.
+    pub fn depends_on(&self, at: usize, name: &str) -> bool {
+        let sources = self.at(at).operands.iter().skip(1).flat_map(|operand| ptx::names(operand));
+        self.slice(sources, false).merged.contains(&name)
+    }
+}
+
+/// The operands whose being a pointer makes the result one.
+pub(super) fn carried<'i, 'a>(instruction: &'i Instruction<'a>) -> &'i [&'a str] {
+    let range = match instruction.operation() {
+        "mov" | "cvta" | "cvt" | "sub" => 1..2,
+        "add" | "or" | "and" | "selp" => 1..3,
+        "mad" => 3..4,
+        _ => 0..0,
+    };
+    instruction.operands.get(range).unwrap_or(&[])
+}

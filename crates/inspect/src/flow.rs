@@ -1,0 +1,113 @@
+//! The loops of a function, found from its branches. It serves PTX and SASS alike; nodes are instructions.
+
+pub(crate) struct Flow {
+    successors: Vec<Vec<usize>>,
+    /// In the order of their heads.
+    pub loops: Vec<Loop>,
+    /// The innermost loop around each instruction.
+    innermost: Vec<Option<usize>>,
+}
+
+pub(crate) struct Loop {
+    pub head: usize,
+    /// The instructions that go back to the head.
+    pub latches: Vec<usize>,
+    /// Sorted, and including inner loops.
+    pub body: Vec<usize>,
+    /// 1 for an outermost loop.
+    pub depth: usize,
+    pub has_inner: bool,
+}
+
+impl Loop {
+    pub fn contains(&self, at: usize) -> bool {
+        self.body.binary_search(&at).is_ok()
+    }
+}
+
+impl Flow {
+    pub fn new(successors: Vec<Vec<usize>>) -> Flow {
+        let count = successors.len();
+        let mut predecessors = vec![vec![]; count];
+        for (from, targets) in successors.iter().enumerate() {
+            targets.iter().for_each(|&to| predecessors[to].push(from));
+        }
+
+        // A depth-first search: an edge to a node that is still open closes a loop.
+        let (mut entered, mut left) = (vec![usize::MAX; count], vec![usize::MAX; count]);
+        let mut latches = vec![vec![]; count];
+        let mut clock = 0;
+        for root in 0..count {
+            let mut stack = if entered[root] == usize::MAX { vec![(root, 0)] } else { vec![] };
+            while let Some((node, edge)) = stack.pop() {
+                if edge == 0 {
+                    entered[node] = clock;
+                    clock += 1;
+                }
+                let Some(&next) = successors[node].get(edge) else {
+                    left[node] = clock;
+                    continue;
+                };
+                stack.push((node, edge + 1));
+                if entered[next] == usize::MAX {
+                    stack.push((next, 0));
+                } else if left[next] == usize::MAX {
+                    latches[next].push(node);
+                }
+            }
+        }
+
+        let mut loops = vec![];
+        let mut marked = vec![usize::MAX; count];
+        for (head, latches) in latches.into_iter().enumerate().filter(|(_, latches)| !latches.is_empty()) {
+            let (mut body, mut work) = (vec![head], latches.clone());
+            marked[head] = head;
+            while let Some(node) = work.pop() {
+                // Staying below the head in the search keeps a second way in from leaking into the body.
+                if marked[node] != head && (entered[head]..left[head]).contains(&entered[node]) {
+                    marked[node] = head;
+                    body.push(node);
+                    work.extend(&predecessors[node]);
+                }
+            }
+            body.sort_unstable();
+            loops.push(Loop { head, latches, body, depth: 1, has_inner: false });
+        }
+
+        let mut innermost: Vec<Option<usize>> = vec![None; count];
+        let mut largest_first: Vec<usize> = (0..loops.len()).collect();
+        largest_first.sort_by_key(|&index| std::cmp::Reverse(loops[index].body.len()));
+        for index in largest_first {
+            if let Some(outer) = innermost[loops[index].head] {
+                loops[index].depth = loops[outer].depth + 1;
+                loops[outer].has_inner = true;
+            }
+            loops[index].body.iter().for_each(|&node| innermost[node] = Some(index));
+        }
+        Flow { successors, loops, innermost }
+    }
+
+    pub fn loop_at(&self, at: usize) -> Option<&Loop> {
+        self.innermost[at].map(|index| &self.loops[index])
+    }
+
+    /// The instructions of a loop that can leave it.
+    pub fn exits<'a>(&'a self, of: &'a Loop) -> impl Iterator<Item = usize> + 'a {
+        of.body.iter().copied().filter(|&node| self.successors[node].iter().any(|&next| !of.contains(next)))
+    }
+
+    /// Whether no turn of the loop can get round the instruction `at`.
+    pub fn runs_every_turn(&self, of: &Loop, at: usize) -> bool {
+        let mut seen = rustc_hash::FxHashSet::from_iter([at]);
+        let mut work = vec![of.head];
+        while let Some(node) = work.pop() {
+            if of.contains(node) && seen.insert(node) {
+                if of.latches.contains(&node) {
+                    return false;
+                }
+                work.extend(&self.successors[node]);
+            }
+        }
+        true
+    }
+}

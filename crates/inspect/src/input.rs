@@ -1,0 +1,272 @@
+//! Tells inputs apart by their content, and hands each to its reader.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use crate::arch::Arch;
+use crate::binary::{self, Bytes, Haul, Module, Reader};
+use crate::error::refuse;
+use crate::occupancy::{self, Launch};
+use crate::report::{Kernel, Problem, Report, SCHEMA};
+use crate::text::{self, count};
+use crate::{Error, Result, compile, logs, names, pool, ptx};
+
+/// How to read an input.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// What sources are compiled for, and what is picked from anything else. Empty means all that the input has.
+    pub archs: Vec<Arch>,
+    /// For nvcc, or for ptxas if the input is PTX.
+    pub flags: Vec<String>,
+    /// A `compile_commands.json`, or its folder. Otherwise one is looked for above the source.
+    pub compile_commands: Option<PathBuf>,
+    pub launch: Launch,
+    /// Whether to compile the PTX in a binary that has no cubin for it, even if `archs` is empty.
+    pub compile_embedded_ptx: bool,
+}
+
+/// The readers of logs and other printed text. Each finds what it knows in a text, which may mix their forms.
+const TEXT_READERS: &[fn(&str) -> Report] = &[logs::read];
+
+/// Reads a file or a folder.
+///
+/// An input with nothing to report gives an empty report, whose notes say why. A damaged one gives all that can be
+/// read, with `problems`.
+pub fn read_path(path: &Path, options: &Options) -> Result<Report> {
+    let origin = path.to_string_lossy();
+    let cannot = |error: std::io::Error| Error::Refused(format!("cannot read {origin}: {error}"));
+    let about = path.metadata().map_err(cannot)?;
+    if about.is_dir() {
+        pool::install(|| from_haul(Reader::new(&options.archs).folder(path), &origin, options))
+    } else if about.is_file() {
+        pool::install(|| read(Bytes::of_path(path).map_err(cannot)?, Some(path), &origin, options))
+    } else {
+        // A pipe, as from `<(make)`, can be read only once.
+        read_bytes(std::fs::read(path).map_err(cannot)?, &origin, options)
+    }
+}
+
+/// As [`read_path`], for an input that is in memory.
+pub fn read_bytes(bytes: Vec<u8>, origin: &str, options: &Options) -> Result<Report> {
+    pool::install(|| read(Bytes::of_memory(bytes), None, origin, options))
+}
+
+/// Reads a cubin that was just compiled. With its PTX, `explain` can say more.
+pub fn read_cubin(cubin: Vec<u8>, ptx: Option<String>, origin: &str) -> Result<Report> {
+    let haul = Reader::new(&[]).module(Module::new(cubin, ptx), None, origin, None);
+    if let Some(problem) = haul.problems.first() {
+        refuse!("{problem}");
+    }
+    let mut report = Report::default();
+    report.kernels.extend(haul.kernels.into_iter().flatten());
+    Ok(finish(report, origin, &Options::default()))
+}
+
+/// The text of a file, if it is CUDA source.
+pub fn cuda_source_at(path: &Path) -> Option<String> {
+    let text = as_text(&Bytes::of_path(path).ok().filter(|_| path.is_file())?).ok()??;
+    matches!(sniff(&text, Some(path)), Text::Cuda).then_some(text)
+}
+
+/// As [`cuda_source_at`], for an input that is in memory.
+pub fn cuda_source(bytes: &[u8]) -> Option<String> {
+    text::decode(bytes).filter(|text| matches!(sniff(text, None), Text::Cuda))
+}
+
+enum Text {
+    SavedReport,
+    Ptx,
+    Cuda,
+    Printed(Report),
+}
+
+fn sniff(text: &str, path: Option<&Path>) -> Text {
+    if text.trim_start().starts_with('{') && text.contains("\"schema\"") && text.contains("\"kernels\"") {
+        return Text::SavedReport;
+    }
+    if ptx::is_ptx(text) {
+        return Text::Ptx;
+    }
+    // A source may quote a log in a comment, and a log may quote a line of source. The file's name settles that.
+    let named_as_source =
+        path.and_then(Path::extension).is_some_and(|extension| extension == "cu" || extension == "cuh");
+    let has_kernels = text.contains("__global__");
+    let mut report = Report::default();
+    if !(named_as_source && has_kernels) {
+        TEXT_READERS.iter().for_each(|reader| report.append(reader(text)));
+    }
+    if report.is_empty() && (named_as_source || has_kernels) { Text::Cuda } else { Text::Printed(report) }
+}
+
+fn as_text(bytes: &Bytes) -> std::io::Result<Option<String>> {
+    let head = bytes.read(0, 4096)?;
+    Ok(if binary::is_binary(&head) || text::decode(&head).is_none() { None } else { text::decode(&bytes.all()?) })
+}
+
+fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
+    let text = as_text(&bytes).map_err(|error| Error::Refused(format!("cannot read {origin}: {error}")))?;
+    let Some(text) = text else {
+        let compressors: [(&[u8], &str); 4] =
+            [(b"\x1f\x8b", "gzip"), (b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh", "bzip2")];
+        let head = bytes.read(0, 8).unwrap_or_default();
+        if let Some((_, name)) = compressors.iter().find(|(mark, _)| head.starts_with(mark)) {
+            refuse!("{origin} is compressed with {name}; unpack it first");
+        }
+        return from_haul(Reader::new(&options.archs).file(&bytes, origin, 0), origin, options);
+    };
+    let mut report = match sniff(&text, path) {
+        Text::SavedReport => choose(saved_report(&text, origin)?, origin, options),
+        Text::Ptx => compile::ptx(&text, origin, options)?,
+        Text::Cuda => compile::cuda(&text, path, origin, options)?,
+        Text::Printed(report) if !report.is_empty() => choose(report, origin, options),
+        Text::Printed(_) if text.trim().is_empty() => {
+            Report { notes: vec![format!("{origin} is empty")], ..Report::default() }
+        }
+        Text::Printed(_) => {
+            let note = format!(
+                "{origin} has no device code: it is text, but neither CUDA source, PTX, a saved report nor a log with \
+                 a kernel's figures (`nvcc -Xptxas -v` prints those)"
+            );
+            Report { notes: vec![note], ..Report::default() }
+        }
+    };
+    if report.is_empty() && report.notes.is_empty() {
+        report.notes.push(format!("{origin} has no kernels; a template needs an instance before it has code"));
+    }
+    Ok(finish(report, origin, options))
+}
+
+fn saved_report(text: &str, origin: &str) -> Result<Report> {
+    let mut report: Report = match serde_json::from_str(text) {
+        Ok(report) => report,
+        Err(error) => refuse!("{origin} looks like a saved report, but cannot be read: {error}"),
+    };
+    if report.schema > SCHEMA {
+        refuse!("{origin} is a report of schema {}, and this version of Loopglass reads {SCHEMA}", report.schema);
+    }
+    report.notes.clear();
+    for kernel in report.kernels.iter_mut().filter(|kernel| kernel.symbol.is_empty()) {
+        kernel.symbol.clone_from(&kernel.name);
+    }
+    Ok(report)
+}
+
+/// Picks the architectures that were asked for. A record that names none is taken to be of the one asked for.
+fn choose(mut report: Report, origin: &str, options: &Options) -> Report {
+    let is_nvidia = |kernel: &&mut Kernel| kernel.arch.is_none() && !kernel.extra.contains_key("sgprs");
+    if let [only] = options.archs[..] {
+        let unnamed =
+            report.kernels.iter_mut().filter(is_nvidia).map(|kernel| kernel.arch = Some(only.to_string())).count();
+        if unnamed > 0 {
+            report
+                .notes
+                .push(format!("{origin} names no architecture for {}; taking {only}", count(unnamed, "kernel")));
+        }
+    }
+    let mut others = BTreeSet::new();
+    report.retain(|kernel| match kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok()) {
+        Some(arch) if !options.archs.is_empty() && !options.archs.iter().any(|wanted| wanted.selects(arch)) => {
+            others.insert(arch);
+            false
+        }
+        _ => true,
+    });
+    if report.is_empty() && !others.is_empty() {
+        report.notes.push(only_others(origin, &others));
+    }
+    report
+}
+
+fn only_others(origin: &str, others: &BTreeSet<Arch>) -> String {
+    let list: Vec<String> = others.iter().map(Arch::to_string).collect();
+    format!("{origin} has no code for the architecture asked for; it has {}", list.join(", "))
+}
+
+fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
+    let mut report = Report { problems: haul.problems, ..Report::default() };
+    report.kernels.reserve_exact(haul.kernels.iter().map(Vec::len).sum());
+    report.kernels.extend(haul.kernels.into_iter().flatten());
+
+    let compiles = options.compile_embedded_ptx || !options.archs.is_empty();
+    let loose = haul.loose_ptx.par_iter().map(|(origin, arch, payload)| {
+        let read = payload.text().map_err(Error::Refused).and_then(|text| match compiles {
+            true => compile::ptx(&text, origin, options),
+            false => Ok(uncompiled(&text, *arch, origin)),
+        });
+        match read {
+            Err(Error::Refused(why)) => {
+                let message = format!("the PTX at byte {:#x} cannot be read: {why}", payload.stored.start());
+                Ok(Report { problems: vec![Problem { origin: origin.clone(), message }], ..Report::default() })
+            }
+            other => other,
+        }
+    });
+    let with_cubins = report.kernels.len();
+    for part in loose.collect::<Result<Vec<_>>>()? {
+        report.append(part);
+    }
+    if !compiles && report.kernels.len() > with_cubins {
+        let kernels = count(report.kernels.len() - with_cubins, "kernel");
+        report.notes.push(format!("{origin} has only PTX for {kernels}; give --arch to compile that and get figures"));
+    }
+    if haul.lto_entries > 0 {
+        report
+            .notes
+            .push(format!("{origin} has code for link-time optimisation, which has no figures until it is linked"));
+    }
+    if haul.skipped_unlinked {
+        report.notes.push(format!(
+            "{origin} also keeps its device code as it was before linking; only the linked code is reported"
+        ));
+    }
+    if report.is_empty() && report.problems.is_empty() && haul.lto_entries == 0 {
+        report.notes.push(match haul.other_archs.is_empty() {
+            true => format!("{origin} has no device code"),
+            false => only_others(origin, &haul.other_archs),
+        });
+    }
+    Ok(finish(report, origin, options))
+}
+
+/// The kernels of PTX that is not compiled: names, and no figures.
+fn uncompiled(text: &str, arch: Arch, origin: &str) -> Report {
+    let mut report = Report::default();
+    for function in ptx::Ptx::parse(text).functions.iter().filter(|function| function.is_entry) {
+        let arch = Some(arch.to_string().replace("sm_", "compute_"));
+        report.push(Kernel { symbol: function.name.to_owned(), arch, origin: origin.to_owned(), ..Kernel::default() });
+    }
+    report
+}
+
+/// Numbers the kernels, and adds what follows from their figures: names, thread limits and occupancy.
+fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
+    names::name_all(&mut report.kernels);
+    report.kernels.par_iter_mut().for_each(|kernel| {
+        if kernel.origin.is_empty() {
+            origin.clone_into(&mut kernel.origin);
+        }
+        occupancy::derive(kernel, options.launch);
+    });
+    report.renumber();
+    report
+}
+
+/// Keeps the kernels that match any of the patterns, or all if there are none. It is an error if one matches nothing.
+pub fn select(report: &mut Report, patterns: &[String]) -> Result<()> {
+    if patterns.is_empty() {
+        return Ok(());
+    }
+    let mut chosen = vec![false; report.kernels.len()];
+    for pattern in patterns {
+        let hits: Vec<bool> = report.kernels.par_iter().map(|kernel| names::matches(pattern, kernel)).collect();
+        if !hits.contains(&true) {
+            refuse!("no kernel matches `{pattern}`{}", names::suggestion(pattern, &report.kernels));
+        }
+        chosen.iter_mut().zip(hits).for_each(|(chosen, hit)| *chosen |= hit);
+    }
+    let mut chosen = chosen.into_iter();
+    report.retain(|_| chosen.next() == Some(true));
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Finds the PTX of a module that says most about source lines.
+
+use rustc_hash::FxHashMap;
+
+use crate::Result;
+use crate::binary::{Module, cubin};
+use crate::ptx::{Chain, Ptx};
+use crate::sass::Sass;
+
+pub(crate) struct PtxText {
+    pub text: String,
+    /// Whether it is the copy inside a `-lineinfo` cubin, from which ptxas has removed the `.loc` directives.
+    pub embedded: bool,
+}
+
+/// The module's PTX: none, one text, or one for each source that was linked into it.
+pub(crate) fn ptx_of(module: &Module) -> Result<Vec<PtxText>> {
+    let beside = module.ptx()?;
+    let embedded = match &beside {
+        Some(text) if text.contains(".loc\t") || text.contains(".loc ") => vec![],
+        _ => cubin::embedded_ptx(&module.cubin()?),
+    };
+    Ok(if embedded.is_empty() {
+        beside.into_iter().map(|text| PtxText { text, embedded: false }).collect()
+    } else {
+        embedded.into_iter().map(|text| PtxText { text, embedded: true }).collect()
+    })
+}
+
+/// Gives embedded PTX its source lines back, from the machine instructions that know both.
+pub(crate) fn borrow_from_sass<'a>(ptx: &mut Ptx, code: impl Iterator<Item = &'a Sass>) {
+    let instructions = code.flat_map(|sass| &sass.instructions);
+    let chains: FxHashMap<u32, &Chain> = instructions.filter_map(|i| Some((i.ptx_line?, &i.chain))).collect();
+    for instruction in ptx.functions.iter_mut().flat_map(|function| &mut function.instructions) {
+        let mut lines = instruction.line..=instruction.line + instruction.text.matches('\n').count() as u32;
+        if let Some(&chain) = lines.find_map(|line| chains.get(&line)) {
+            instruction.chain = chain.clone();
+            ptx.has_lines |= !chain.is_empty();
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Clang's remarks for AMD GPUs (`-Rpass-analysis=kernel-resource-usage`), one field to a line.
+//!
+//! Vector registers are `registers`, scratch is the frame and LDS is shared memory. The spills are counts of registers,
+//! not bytes, so they go with the other figures into `extra`.
+
+use super::{Found, Line, after, leading_number};
+
+const EXTRA: [(&str, &str); 5] = [
+    ("SGPRs:", "sgprs"),
+    ("AGPRs:", "agprs"),
+    ("SGPRs Spill:", "sgpr_spills"),
+    ("VGPRs Spill:", "vgpr_spills"),
+    ("Occupancy [waves/SIMD]:", "waves_per_simd"),
+];
+
+pub(super) fn read(lines: &[Line]) -> Vec<Found> {
+    // Each remark starts with its function's place in the source, which keeps parallel jobs apart.
+    let mut found: Vec<(&str, Found)> = vec![];
+    for line in lines {
+        let place = line.text.split_whitespace().rfind(|word| word.matches(':').count() == 3).unwrap_or("");
+        if let Some(rest) = after(line.text, "Function Name:") {
+            let mut words = rest.split_whitespace();
+            let symbol = words.next().filter(|_| line.ended || words.next().is_some());
+            found.push((place, Found::new(line, symbol.unwrap_or(""))));
+            continue;
+        }
+        let own = found.iter().rev().take(64).position(|(at, _)| *at == place).unwrap_or(0);
+        let Some((_, record)) = found.iter_mut().rev().nth(own) else { continue };
+        let field = |name| {
+            let (value, rest) = leading_number(after(line.text, name)?)?;
+            (line.ended || !rest.is_empty()).then_some(value)
+        };
+        let kernel = &mut record.kernel;
+        kernel.registers = kernel.registers.or(field("VGPRs:"));
+        kernel.stack_bytes =
+            kernel.stack_bytes.or(field("ScratchSize [bytes/lane]:")).or(field("ScratchSize [bytes/thread]:"));
+        kernel.shared_bytes = kernel.shared_bytes.or(field("LDS Size [bytes/block]:"));
+        for (label, name) in EXTRA {
+            if let Some(value) = field(label) {
+                kernel.extra.entry(name.to_owned()).or_insert(value);
+            }
+        }
+    }
+    let has_figures = |record: &Found| record.kernel.registers.is_some() || !record.kernel.extra.is_empty();
+    found.into_iter().map(|(_, record)| record).filter(|r| !r.kernel.symbol.is_empty() && has_figures(r)).collect()
+}

@@ -1,0 +1,286 @@
+//! `ptxas -v`, also as NVRTC and Triton print it; its warnings about local memory; and `nvlink -v`.
+//!
+//! Only two of a kernel's four lines name it. The others go to the function that waits for them, in the same job if
+//! the lines' prefixes tell jobs apart.
+
+use super::{Found, Line, after, job, number_before};
+use crate::arch::Arch;
+use crate::report::{Kernel, Kind};
+
+/// How far back a line may find its function, in functions.
+const WINDOW: usize = 64;
+/// How many lines a terminal may have wrapped one symbol over.
+const MAX_WRAPPED: usize = 400;
+
+pub(super) fn read(lines: &[Line], notes: &mut Vec<String>) -> Vec<Found> {
+    let mut reader = Reader::default();
+    for (at, line) in lines.iter().enumerate() {
+        reader.line(line, &lines[at + 1..], notes);
+    }
+    reader.finish()
+}
+
+#[derive(Default)]
+struct Reader {
+    records: Vec<Record>,
+    warnings: Vec<Found>,
+    /// The job of each run of ptxas so far.
+    runs: Vec<String>,
+}
+
+struct Record {
+    found: Found,
+    job: String,
+    run: Option<usize>,
+    stage: Stage,
+    /// The line of its latest stage.
+    line: usize,
+    /// Its `Used` line.
+    usage: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Announced,
+    Named,
+    Framed,
+    Done,
+}
+
+impl Reader {
+    fn line(&mut self, line: &Line, following: &[Line], notes: &mut Vec<String>) {
+        let text = line.text;
+        if text.contains("bytes gmem") {
+            self.runs.push(job_of(text));
+        } else if let Some(rest) = after(text, "Compiling entry function") {
+            self.entry(line, rest, following);
+        } else if let Some(rest) = after(text, "Function properties for") {
+            self.properties(line, rest);
+        } else if text.contains("Local memory used for function")
+            || text.contains("spilled to local memory in function")
+        {
+            return self.warning(line);
+        }
+        if text.contains("bytes stack frame") {
+            self.frame(line);
+        }
+        let start = ["Used ", "used "].iter().filter_map(|mark| text.find(mark)).min();
+        if let Some(usage) = start.map(|at| &text[at..]).filter(|usage| is_usage(text, usage)) {
+            self.usage(line, usage, following.first(), notes);
+        }
+    }
+
+    fn open(&mut self, line: &Line, symbol: &str, kind: Kind, stage: Stage) -> &mut Record {
+        let job = job_of(line.text);
+        let run = self.runs.iter().rposition(|run| *run == job).or(self.runs.len().checked_sub(1));
+        let mut found = Found::new(line, symbol);
+        found.kernel.kind = kind;
+        self.records.push_mut(Record { found, job, run, stage, line: line.number, usage: None })
+    }
+
+    /// The recent records that `wanted` accepts, latest first: those of the line's own job, if it has any.
+    fn waiting(&self, line: &Line, wanted: impl Fn(&Record) -> bool) -> Vec<usize> {
+        let job = job_of(line.text);
+        let recent = (0..self.records.len()).rev().take(WINDOW);
+        let all: Vec<usize> = recent.filter(|&i| wanted(&self.records[i])).collect();
+        let own: Vec<usize> = all.iter().copied().filter(|&i| self.records[i].job == job).collect();
+        if own.is_empty() { all } else { own }
+    }
+
+    fn entry(&mut self, line: &Line, rest: &str, following: &[Line]) {
+        let mut rest = rest.trim().to_owned();
+        for next in following.iter().take(MAX_WRAPPED).take_while(|next| !next.text.contains("ptxas")) {
+            if rest.matches('\'').count() >= 4 {
+                break;
+            }
+            rest += next.text.trim();
+        }
+        let parts: Vec<&str> = rest.split(['\'', '"']).collect();
+        // A name that was cut short names nothing, but its figures must not go to another kernel.
+        let symbol = match parts[..] {
+            [_, symbol, _, ..] if !symbol.contains(' ') => symbol,
+            _ => "",
+        };
+        let arch = parts.get(3).filter(|arch| parts.len() > 4 && arch.parse::<Arch>().is_ok());
+        self.open(line, symbol, Kind::Kernel, Stage::Announced).found.kernel.arch = arch.map(|&arch| arch.to_owned());
+    }
+
+    fn properties(&mut self, line: &Line, rest: &str) {
+        let word = rest.split_whitespace().next().unwrap_or("");
+        let symbol = word.trim_matches(['\'', '"', ':']);
+        let announced = |exact: bool| {
+            self.waiting(line, |record| {
+                let known = &record.found.kernel.symbol;
+                record.stage == Stage::Announced && if exact { known == symbol } else { known.starts_with(symbol) }
+            })
+        };
+        match announced(true).first().or(announced(false).first()) {
+            Some(&at) => (self.records[at].stage, self.records[at].line) = (Stage::Named, line.number),
+            None if line.text.contains("nvlink") || word.ends_with("':") => {
+                let arch = target(line.text);
+                self.open(line, symbol, Kind::Kernel, Stage::Framed).found.kernel.arch = arch;
+            }
+            None => {
+                let whole = line.ended || rest.trim() != word;
+                self.open(line, if whole { symbol } else { "" }, Kind::Function, Stage::Named);
+            }
+        }
+    }
+
+    fn frame(&mut self, line: &Line) {
+        let fresh = |record: &Record| record.stage == Stage::Named;
+        let named = self.waiting(line, fresh);
+        // Two jobs can both name a function before either prints its frame.
+        let adjacent = named
+            .windows(2)
+            .take_while(|w| self.records[w[0]].line - self.records[w[1]].line.min(self.records[w[0]].line) <= 2)
+            .count();
+        let announced = self.records.len().checked_sub(1).filter(|&last| self.records[last].stage == Stage::Announced);
+        let record = match named.get(adjacent).copied().or(announced) {
+            Some(at) => &mut self.records[at],
+            None => self.open(line, "", Kind::Kernel, Stage::Named),
+        };
+        (record.stage, record.line) = (Stage::Framed, line.number);
+        let kernel = &mut record.found.kernel;
+        kernel.stack_bytes = number_before(line.text, "bytes stack frame");
+        read_spills(kernel, line.text);
+    }
+
+    fn usage(&mut self, line: &Line, usage: &str, next: Option<&Line>, notes: &mut Vec<String>) {
+        let waiting = self.waiting(line, |record| record.stage != Stage::Done);
+        let is_entry = |&&i: &&usize| self.records[i].found.kernel.kind == Kind::Kernel;
+        let near = |&&i: &&usize| self.records[i].stage == Stage::Framed && line.number - self.records[i].line <= 4;
+        // A function that is followed by `Used` is a kernel whose first line was cut off.
+        let last = waiting.first().filter(|&&i| i + 1 == self.records.len());
+        let chosen = waiting.iter().filter(is_entry).find(near).or(last).or(waiting.iter().find(is_entry));
+        let Some(&at) = chosen else { return };
+
+        let mut usage = usage.to_owned();
+        if let Some(next) = next.filter(|next| !is_whole(&usage) && !next.text.contains("ptxas")) {
+            let joined = ["", " "].map(|gap| format!("{usage}{gap}{}", next.text.trim()));
+            usage = joined.into_iter().find(|joined| is_whole(joined)).unwrap_or(usage);
+        }
+        let arch = self.records[at].found.kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok());
+        // Before sm_90 the line always ends with the parameters' bank.
+        if !line.ended && arch.is_some_and(|arch| (20..90).contains(&arch.number)) && !usage.contains("cmem") {
+            usage.push(',');
+        }
+
+        // If a later kernel of the same job took the line before this one, the two were printed in step.
+        let overtaken = (at + 1..self.records.len()).find(|&i| {
+            let (this, later) = (&self.records[at], &self.records[i]);
+            later.stage == Stage::Done
+                && later.job == this.job
+                && this.stage == Stage::Framed
+                && later.line + 1 == line.number
+        });
+        if let Some(later) = overtaken {
+            notes.push(format!(
+                "line {}: the lines of two kernels are interleaved, and were matched up in order; build with one job to be sure",
+                line.number
+            ));
+            usage = self.records[later].usage.replace(usage).unwrap_or_default();
+        }
+        let record = &mut self.records[at];
+        (record.stage, record.line, record.usage) = (Stage::Done, line.number, Some(usage));
+        record.found.kernel.kind = Kind::Kernel;
+    }
+
+    fn warning(&mut self, line: &Line) {
+        let Some([_, symbol, _]) = after(line.text, " function")
+            .map(|rest| rest.splitn(3, '\'').collect::<Vec<_>>())
+            .and_then(|parts| <[&str; 3]>::try_from(parts).ok())
+        else {
+            return;
+        };
+        let frame = after(line.text, "stack frame:").and_then(|rest| number_before(rest, "bytes"));
+        let is_frame = line.text.contains("Local memory used");
+        let partner = self.warnings.iter().rposition(|found| found.kernel.symbol == symbol).filter(|&at| {
+            let kernel = &self.warnings[at].kernel;
+            if is_frame { kernel.stack_bytes.is_none() } else { kernel.spill_store_bytes.is_none() }
+        });
+        let found = match partner {
+            Some(at) => &mut self.warnings[at],
+            None => self.warnings.push_mut(Found::new(line, symbol)),
+        };
+        if is_frame { found.kernel.stack_bytes = frame } else { read_spills(&mut found.kernel, line.text) }
+    }
+
+    fn finish(mut self) -> Vec<Found> {
+        for at in 0..self.records.len() {
+            let record = &self.records[at];
+            if record.found.kernel.kind == Kind::Function {
+                let arch_of = |other: &Record| other.found.kernel.arch.clone();
+                let same_run = |other: &&Record| other.run == record.run;
+                let before = self.records[..at].iter().rev().take(WINDOW).filter(same_run).find_map(arch_of);
+                let arch = before.or_else(|| self.records[at..].iter().take_while(same_run).find_map(arch_of));
+                self.records[at].found.kernel.arch = arch;
+            }
+            let record = &mut self.records[at];
+            if let Some(usage) = &record.usage {
+                read_usage(&mut record.found.kernel, usage);
+            }
+        }
+        let mut found: Vec<Found> =
+            self.records.into_iter().map(|record| record.found).filter(|f| !f.kernel.symbol.is_empty()).collect();
+        // With `-v` as well, a warning only repeats what the function's block says.
+        let detailed: rustc_hash::FxHashSet<&str> = found.iter().map(|f| f.kernel.symbol.as_str()).collect();
+        self.warnings.retain(|warning| !detailed.contains(warning.kernel.symbol.as_str()));
+        found.extend(self.warnings);
+        found
+    }
+}
+
+fn job_of(text: &str) -> String {
+    let frame = text
+        .find("bytes stack frame")
+        .map(|at| text[..at].trim_end().trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    job(&text[..text.find("ptxas").or(text.find("nvlink")).or(frame).unwrap_or(0)])
+}
+
+/// nvlink names the architecture only when it links several.
+fn target(text: &str) -> Option<String> {
+    let (arch, _) = after(text, "(target:")?.split_once(')')?;
+    arch.parse::<Arch>().ok().map(|arch| arch.to_string())
+}
+
+/// Prose such as "it used 40 registers" is not the tools' line.
+fn is_usage(line: &str, usage: &str) -> bool {
+    let from_tool = line.contains("ptxas") || line.contains("nvlink");
+    let first = usage.split(',').next().unwrap_or(usage);
+    number_before(first, "registers").is_some() && (from_tool || (usage.starts_with('U') && is_whole(usage)))
+}
+
+/// Whether the last field is complete, so that a field which is absent was not cut off.
+fn is_whole(usage: &str) -> bool {
+    let usage = usage.split(" (target:").next().unwrap_or(usage).trim_end_matches([' ', '`', '"', '|', '.']);
+    let last = usage.rsplit(',').next().unwrap_or(usage);
+    let endings = ["registers", "barriers", "smem", "lmem", "]", "stack size", "textures", "surfaces", "samplers"];
+    endings.iter().any(|ending| last.ends_with(ending)) && !last.ends_with("[]") || usage.contains("cmem[0]")
+}
+
+fn read_spills(kernel: &mut Kernel, text: &str) {
+    kernel.spill_store_bytes = number_before(text, "bytes spill stores");
+    kernel.spill_load_bytes = number_before(text, "bytes spill loads");
+}
+
+fn read_usage(kernel: &mut Kernel, usage: &str) {
+    let absent = is_whole(usage).then_some(0);
+    kernel.registers = number_before(usage, "registers");
+    kernel.barriers = number_before(usage, "barriers");
+    kernel.shared_bytes = number_before(usage, "bytes smem").or(absent);
+    kernel.constant_bytes =
+        usage.split(',').filter_map(|field| number_before(field, "bytes cmem[")).reduce(u64::saturating_add);
+    kernel.stack_total_bytes = number_before(usage, "bytes cumulative stack size");
+    let arch = kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok());
+    if let Some(stack) = number_before(usage, "stack") {
+        (kernel.stack_bytes, kernel.stack_total_bytes) = (Some(stack), Some(stack));
+        if let Some((own, reserved)) = arch.zip(kernel.shared_bytes).map(|(a, bytes)| a.split_linked_shared(bytes)) {
+            (kernel.shared_bytes, kernel.shared_reserved_bytes) = (Some(own), reserved);
+        }
+    } else if kernel.stack_bytes.is_none() {
+        // Before sm_20 there was no line for the frame.
+        let before_frames = arch.is_some_and(|arch| arch.number < 20);
+        kernel.stack_bytes = number_before(usage, "bytes lmem").or(absent.filter(|_| before_frames));
+    }
+}

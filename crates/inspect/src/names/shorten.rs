@@ -1,0 +1,144 @@
+//! Cuts names down to what tells a set of kernels apart.
+//!
+//! Each name starts at its briefest form and moves to the next only while another name reads the same:
+//!
+//! 1. without namespaces and parameters; if that is long, only the code that a generic launcher runs
+//!    (`KernelUpdateField<256> [pml::UpdateBHalfFunctor<Curl<Forward>>]`), or the outer template arguments;
+//! 2. the template arguments in which the instances differ (`csrmm<…, 8, 1, …>`);
+//! 3. with its parameters, for overloads;
+//! 4. with its namespaces;
+//! 5. in full.
+
+use rustc_hash::FxHashMap;
+
+use super::term::{Function, Term};
+
+/// A name up to this long is left whole.
+const COMFORTABLE: usize = 56;
+
+/// A short name for each of `names`. Equal names get equal short names, and different ones different.
+pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let mut slots = FxHashMap::default();
+    let mut distinct = vec![];
+    let slot_of: Vec<usize> = names
+        .into_iter()
+        .map(|name| {
+            *slots.entry(name).or_insert_with(|| {
+                distinct.push(name);
+                distinct.len() - 1
+            })
+        })
+        .collect();
+    let functions: Vec<Function> = distinct.iter().map(|name| Function::parse(name)).collect();
+    let mut short: Vec<String> = functions.iter().map(|f| brief(&f.term)).collect();
+
+    for group in clashes(&short) {
+        let terms: Vec<&Term> = group.iter().map(|&i| &functions[i].term).collect();
+        if terms.iter().any(|term| term.arguments != terms[0].arguments) {
+            for &i in &group {
+                let term = &functions[i].term;
+                let head = launched_kernel(term).map_or(String::new(), |inner| format!("{} in ", inner.name));
+                short[i] = head + &differences(term, &terms);
+            }
+        }
+    }
+    for group in clashes(&short) {
+        if group.iter().any(|&i| functions[i].parameters != functions[group[0]].parameters) {
+            for i in group {
+                let parameters: Vec<_> = functions[i].parameters.iter().map(|p| p.render(usize::MAX)).collect();
+                short[i] += &format!("({})", parameters.join(", "));
+            }
+        }
+    }
+    for i in clashes(&short).into_iter().flatten() {
+        let scopes: String = functions[i].term.scopes.iter().map(|scope| format!("{scope}::")).collect();
+        short[i].insert_str(0, &scopes);
+    }
+    for i in clashes(&short).into_iter().flatten() {
+        short[i] = distinct[i].to_owned();
+    }
+    slot_of.into_iter().map(|slot| short[slot].clone()).collect()
+}
+
+fn clashes(names: &[String]) -> Vec<Vec<usize>> {
+    let mut groups: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+    names.iter().enumerate().for_each(|(i, name)| groups.entry(name).or_default().push(i));
+    groups.into_values().filter(|group| group.len() > 1).collect()
+}
+
+fn brief(term: &Term) -> String {
+    let whole = term.render(usize::MAX);
+    if whole.chars().count() <= COMFORTABLE {
+        return whole;
+    }
+    let launched = launched_kernel(term);
+    let mut functors: Vec<String> = vec![];
+    for functor in workers(term).into_iter().filter(|&worker| Some(worker) != launched) {
+        let scope = functor.scopes.last().filter(|_| !functor.name.contains("::"));
+        let text = scope.map_or(String::new(), |scope| format!("{scope}::")) + &fitted(functor, COMFORTABLE * 2 / 3);
+        if !functors.contains(&text) {
+            functors.push(text);
+        }
+    }
+    match (launched, functors.is_empty()) {
+        (None, true) => fitted(term, COMFORTABLE),
+        (Some(kernel), true) => fitted(kernel, COMFORTABLE),
+        (None, false) => format!("{} [{}]", term.name, functors.join(", ")),
+        (Some(kernel), false) => format!("{} [{}]", fitted(kernel, COMFORTABLE / 2), functors.join(", ")),
+    }
+}
+
+/// The term with as many levels of arguments as fit.
+fn fitted(term: &Term, width: usize) -> String {
+    let fits = (1..=4).rev().map(|depth| term.render(depth)).find(|text| text.chars().count() <= width);
+    fits.unwrap_or_else(|| if term.arguments.is_empty() { term.render(0) } else { format!("{}<…>", term.name) })
+}
+
+/// The kernel object that a launcher from another library is there to run.
+pub(super) fn launched_kernel(launcher: &Term) -> Option<&Term> {
+    workers(launcher).into_iter().find(|worker| {
+        worker.name.to_lowercase().contains("kernel")
+            && !worker.name.contains("lambda#")
+            && !launcher.scopes.is_empty()
+            && worker.scopes.first() != launcher.scopes.first()
+    })
+}
+
+/// The innermost template arguments whose names say that they are code to run, not data or settings.
+fn workers(term: &Term) -> Vec<&Term> {
+    let is_worker = |term: &Term| {
+        let name = term.name.to_lowercase();
+        (["kernel", "functor", "lambda#"].iter().any(|word| name.contains(word))
+            || term.name.ends_with("Op")
+            || name.ends_with("_op"))
+            && !["trait", "param", "policy", "config", "arg", "coeff", "context"].iter().any(|word| name.contains(word))
+    };
+    let mut found = vec![];
+    for argument in &term.arguments {
+        let inner = workers(argument);
+        if inner.is_empty() && is_worker(argument) {
+            found.push(argument);
+        }
+        found.extend(inner);
+    }
+    found
+}
+
+/// `term`, with `…` for each run of arguments that all of its namesakes among `peers` share.
+fn differences(term: &Term, peers: &[&Term]) -> String {
+    let alike: Vec<&Term> =
+        peers.iter().copied().filter(|p| p.name == term.name && p.arguments.len() == term.arguments.len()).collect();
+    if alike.iter().all(|peer| peer.arguments == term.arguments) {
+        return fitted(term, COMFORTABLE / 2);
+    }
+    let mut parts: Vec<String> = vec![];
+    for (at, argument) in term.arguments.iter().enumerate() {
+        let others: Vec<&Term> = alike.iter().map(|peer| &peer.arguments[at]).collect();
+        if others.iter().any(|&other| other != argument) {
+            parts.push(differences(argument, &others));
+        } else if parts.last().is_none_or(|last| last != "…") {
+            parts.push("…".into());
+        }
+    }
+    format!("{}<{}>{}", term.name, parts.join(", "), term.suffix)
+}

@@ -1,0 +1,18 @@
+//! The threads that the inspector works on.
+
+use std::sync::OnceLock;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// The demangler recurses deeply on nested templates.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Runs `work`, and the parallel iterators in it, on threads with large stacks.
+pub(crate) fn install<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+    match POOL.get_or_init(|| ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().ok()) {
+        Some(pool) => pool.install(work),
+        // Under a limit on address space, ordinary stacks still serve all but the deepest names.
+        None => work(),
+    }
+}

@@ -1,0 +1,211 @@
+//! The table of kernels. For a library it leads with totals, and lists the worst kernels.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::str::FromStr;
+
+use super::grid::{Content, Grid};
+use super::{Format, Style, cell, detail, write_json};
+use crate::arch::Arch;
+use crate::figure::Figure;
+use crate::report::{Kernel, Kind, Report};
+use crate::text::{count, grouped};
+
+/// A report with more records than this is a library.
+const LIBRARY: usize = 60;
+/// How many of a library's kernels are listed unless the style says otherwise.
+const WORST: usize = 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// Spills, then the frame, then registers.
+    Worst,
+    Name,
+    /// Worst first.
+    By(Figure),
+}
+
+impl FromStr for Order {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Order, String> {
+        match text {
+            "worst" => Ok(Order::Worst),
+            "name" => Ok(Order::Name),
+            _ => text.parse().or_else(|error| format!("{text}_bytes").parse().map_err(|_| error)).map(Order::By),
+        }
+    }
+}
+
+impl Order {
+    /// A stable sort, which puts unknown figures last.
+    pub fn sort<K: std::borrow::Borrow<Kernel>>(&self, kernels: &mut [K]) {
+        match self {
+            Order::Name => kernels.sort_by(|a, b| a.borrow().name.cmp(&b.borrow().name)),
+            Order::Worst => kernels.sort_by_key(|kernel| {
+                let kernel = kernel.borrow();
+                let spills = kernel.spill_store_bytes.unwrap_or(0).saturating_add(kernel.spill_load_bytes.unwrap_or(0));
+                Reverse((spills, kernel.stack_bytes.max(kernel.stack_total_bytes), kernel.registers))
+            }),
+            Order::By(figure) => {
+                let sign = if figure.higher_is_better() { 1.0 } else { -1.0 };
+                let key = |kernel: &K| figure.of(kernel.borrow()).map_or(f64::INFINITY, |value| sign * value);
+                kernels.sort_by(|a, b| key(a).total_cmp(&key(b)));
+            }
+        }
+    }
+}
+
+/// Writes the report's kernels. `sorted` says that their order was chosen, and is to be kept for a library too.
+pub fn kernel_report(report: &Report, style: &Style, sorted: bool, out: &mut dyn Write) -> io::Result<()> {
+    match style.format {
+        Format::Json => write_json(report, out),
+        Format::Csv => out.write_all(all_figures(&report.kernels).csv().as_bytes()),
+        Format::Table | Format::Markdown => out.write_all(for_people(report, style, sorted).as_bytes()),
+    }
+}
+
+fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
+    let mut kernels: Vec<&Kernel> = report.kernels.iter().collect();
+    let is_library = kernels.len() > LIBRARY;
+    let mut out = if is_library { totals(&kernels, style) + "\n" } else { String::new() };
+    let top = style.top.unwrap_or(if is_library { WORST } else { usize::MAX });
+    if top < kernels.len() {
+        if !sorted {
+            Order::Worst.sort(&mut kernels);
+        }
+        let (which, all) = (if sorted { "first" } else { "worst" }, grouped(kernels.len() as u64));
+        out += &format!("The {which} {top} of {all}; --all lists every one, and --kernel chooses some:\n\n");
+        kernels.truncate(top);
+    }
+    let names = style.names(kernels.iter().copied());
+    if !kernels.is_empty() {
+        out += &style.grid(&kernel_table(&kernels, &names));
+    }
+    // The steps of occupancy are worth their lines for a few kernels only.
+    for (kernel, name) in kernels.iter().zip(&names).filter(|(k, _)| k.instructions.is_some() || kernels.len() <= 4) {
+        out += &detail::section(kernel, name, style);
+    }
+    out
+}
+
+pub(crate) fn kernel_table(kernels: &[&Kernel], names: &[String]) -> Grid {
+    use Content::{Name, Number, Text};
+    let origins: BTreeSet<&str> = kernels.iter().map(|kernel| kernel.origin.as_str()).collect();
+    let mut grid = Grid::new([
+        ("kernel", Name),
+        ("arch", Text),
+        ("regs", Number),
+        ("stack", Number),
+        ("spill st/ld", Number),
+        ("shared", Number),
+        ("const", Number),
+        ("bars", Number),
+        ("code", Number),
+        ("threads", Number),
+        ("occupancy", Number),
+        ("file", Name),
+    ]);
+    for (kernel, name) in kernels.iter().zip(names) {
+        let stack = match (kernel.stack_bytes, kernel.stack_total_bytes) {
+            (Some(own), Some(total)) if total > own => format!("{own}+{}", total - own),
+            (own, _) => cell(own),
+        };
+        let spills = kernel.spill_store_bytes.map(|stores| format!("{stores}/{}", cell(kernel.spill_load_bytes)));
+        let shared = match kernel.dynamic_shared_bytes {
+            Some(dynamic @ 1..) => format!("{}+{dynamic}", kernel.shared_bytes.unwrap_or(0)),
+            _ => cell(kernel.shared_bytes),
+        };
+        let occupancy = kernel.occupancy.as_ref().map(|o| format!("{:.0}% @{}", o.fraction * 100.0, o.block_threads));
+        grid.row(vec![
+            if kernel.kind == Kind::Function { format!("{name} (function)") } else { name.clone() },
+            cell(kernel.arch.as_ref()),
+            cell(kernel.registers),
+            stack,
+            cell(spills),
+            shared,
+            cell(kernel.constant_bytes),
+            cell(kernel.barriers),
+            cell(kernel.code_bytes),
+            cell(kernel.max_threads),
+            cell(occupancy),
+            cell(kernel.origin.rsplit('/').next().filter(|_| origins.len() > 1)),
+        ]);
+    }
+    grid.without_empty_columns()
+}
+
+fn totals(kernels: &[&Kernel], style: &Style) -> String {
+    use Content::{Number, Text};
+    let mut groups = BTreeMap::<_, Vec<&Kernel>>::new();
+    for &kernel in kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel) {
+        let arch = kernel.arch.as_deref();
+        let key = (kernel.data_section.as_deref(), arch.and_then(|arch| arch.parse::<Arch>().ok()), arch);
+        groups.entry(key).or_default().push(kernel);
+    }
+    let titles = ["kernels", "with a frame", "with spills", "most regs", "code bytes"];
+    let mut grid =
+        Grid::new([("arch", Text), ("section", Text)].into_iter().chain(titles.map(|title| (title, Number))));
+    for ((section, _, arch), group) in &groups {
+        let known = |figure: Figure| group.iter().filter_map(move |kernel| figure.of(kernel));
+        let positive =
+            |figure: Figure| known(figure).map(|value| u64::from(value > 0.0)).reduce(|a, b| a + b).map(grouped);
+        grid.row(vec![
+            arch.unwrap_or("unknown").to_owned(),
+            cell(*section),
+            grouped(group.len() as u64),
+            cell(positive(Figure::Stack)),
+            cell(positive(Figure::Spills)),
+            cell(known(Figure::Registers).reduce(f64::max)),
+            cell(known(Figure::Code).reduce(|a, b| a + b).map(|bytes| grouped(bytes as u64))),
+        ]);
+    }
+    let launched: usize = groups.values().map(Vec::len).sum();
+    let distinct: BTreeSet<&str> = groups.values().flatten().map(|kernel| kernel.symbol.as_str()).collect();
+    let mut summary = format!("{} with {}", count(launched, "kernel"), count(distinct.len(), "distinct name"));
+    if launched < kernels.len() {
+        summary += &format!(", and {}", count(kernels.len() - launched, "device function"));
+    }
+    let in_data = groups.values().flatten().filter(|kernel| kernel.data_section.is_some()).count();
+    if in_data > 0 {
+        summary += &format!("; {} of them in data sections", grouped(in_data as u64));
+    }
+    format!("{summary}\n\n{}", style.grid(&grid.without_empty_columns()))
+}
+
+/// One column for each figure, under its name in JSON.
+fn all_figures(kernels: &[Kernel]) -> Grid {
+    use Figure::*;
+    let mut figures = vec![
+        Registers,
+        Stack,
+        StackTotal,
+        SpillStores,
+        SpillLoads,
+        Shared,
+        Constant,
+        Barriers,
+        Code,
+        MaxThreads,
+        Occupancy,
+        BlocksPerSm,
+    ];
+    if kernels.iter().any(|kernel| kernel.instructions.is_some()) {
+        figures.extend([Instructions, Loops]);
+    }
+    let texts =
+        ["symbol", "name", "kind", "arch", "origin", "data_section"].map(|title| (title.to_owned(), Content::Text));
+    let numbers =
+        figures.iter().map(Figure::to_string).chain(["block_threads".into()]).map(|title| (title, Content::Number));
+    let mut grid = Grid::new(texts.into_iter().chain(numbers));
+    for kernel in kernels {
+        let kind = if kernel.kind == Kind::Kernel { "kernel" } else { "function" };
+        let mut row = vec![kernel.symbol.clone(), kernel.name.clone(), kind.into(), cell(kernel.arch.as_ref())];
+        row.extend([kernel.origin.clone(), cell(kernel.data_section.as_ref())]);
+        row.extend(figures.iter().map(|figure| cell(figure.of(kernel))));
+        row.push(cell(kernel.occupancy.as_ref().map(|occupancy| occupancy.block_threads)));
+        grid.row(row);
+    }
+    grid
+}

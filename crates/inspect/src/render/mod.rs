@@ -1,0 +1,128 @@
+//! Writes reports for people and for other programs.
+
+mod causes;
+mod detail;
+pub(crate) mod grid;
+mod kernels;
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub use causes::explanation;
+pub(crate) use kernels::kernel_table;
+pub use kernels::{Order, kernel_report};
+
+use crate::report::{Kernel, Report};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    Markdown,
+}
+
+/// How to write for people. JSON and CSV always have every record and the full names.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub format: Format,
+    /// The terminal's width.
+    pub width: Option<usize>,
+    pub colour: bool,
+    pub full_names: bool,
+    /// The most rows to list.
+    pub top: Option<usize>,
+}
+
+impl std::str::FromStr for Format {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Format, String> {
+        match text {
+            "table" => Ok(Format::Table),
+            "json" => Ok(Format::Json),
+            "csv" => Ok(Format::Csv),
+            "markdown" | "md" => Ok(Format::Markdown),
+            _ => Err("the formats are table, json, csv and markdown".into()),
+        }
+    }
+}
+
+impl Style {
+    /// The name to show for each kernel.
+    pub fn names<'a>(&self, kernels: impl IntoIterator<Item = &'a Kernel>) -> Vec<String> {
+        let names = kernels.into_iter().map(|kernel| kernel.name.as_str());
+        if self.full_names { names.map(str::to_owned).collect() } else { crate::names::short_names(names) }
+    }
+
+    /// Code under a title.
+    pub fn listing(&self, title: &str, text: &str) -> String {
+        match self.format {
+            Format::Markdown => format!("\n{}\n\n{}", grid::code(title), grid::code_block("text", text)),
+            _ => format!("\n{title}\n{text}"),
+        }
+    }
+
+    pub(crate) fn grid(&self, grid: &grid::Grid) -> String {
+        match self.format {
+            Format::Markdown => grid.markdown(),
+            Format::Csv => grid.csv(),
+            Format::Table | Format::Json => grid.terminal(self.width.filter(|_| !self.full_names)),
+        }
+    }
+}
+
+/// Writes the report as JSON, with each record on a line of its own so that `grep` and `diff` work on it.
+pub fn write_json(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{{\"schema\": {}", report.schema)?;
+    write_list(out, "kernels", &report.kernels)?;
+    write_list(out, "measurements", &report.measurements)?;
+    if !report.problems.is_empty() {
+        write_list(out, "problems", &report.problems)?;
+    }
+    if !report.notes.is_empty() {
+        write_list(out, "notes", &report.notes)?;
+    }
+    out.write_all(b"}\n")
+}
+
+pub(crate) fn write_list<T: Serialize + Sync>(out: &mut dyn Write, name: &str, records: &[T]) -> io::Result<()> {
+    /// Records are written in parallel, a batch at a time so that the text is never held whole.
+    const PIECE: usize = 64;
+    write!(out, ",\n \"{name}\": [")?;
+    let mut skip_comma = 1;
+    for batch in records.chunks(PIECE * 64) {
+        let pieces = batch.par_chunks(PIECE).map(|piece| {
+            let mut text = Vec::with_capacity(PIECE << 10);
+            for record in piece {
+                text.extend(b",\n  ");
+                serde_json::to_writer(&mut text, record)?;
+            }
+            Ok(text)
+        });
+        for text in crate::pool::install(|| pieces.collect::<io::Result<Vec<_>>>())? {
+            out.write_all(&text[std::mem::take(&mut skip_comma)..])?;
+        }
+    }
+    out.write_all(if records.is_empty() { b"]" } else { b"\n ]" })
+}
+
+/// Breaks a paragraph into lines of at most `width`. A no-break space holds two words together, and prints as a space.
+pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = vec![];
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < width) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines.into_iter().map(|line| line.replace('\u{a0}', " ")).collect()
+}
+
+/// A cell for a figure, empty if that is unknown.
+pub(crate) fn cell(figure: Option<impl ToString>) -> String {
+    figure.map_or(String::new(), |value| value.to_string())
+}

@@ -1,0 +1,73 @@
+//! SASS and PTX with the source line above each run of instructions that comes from it.
+
+use std::fmt::Write;
+
+use super::Sass;
+use crate::flow::Flow;
+use crate::lines::ptx_of;
+use crate::ptx::{Chain, Ptx};
+use crate::report::Kernel;
+use crate::sources::{Sources, brief};
+use crate::text::printable;
+use crate::{Result, lines};
+
+/// A kernel's machine code. A `|` in the margin marks each level of loop.
+pub fn sass_listing(sass: &Sass, sources: &Sources) -> String {
+    let rows = sass.instructions.iter().map(|instruction| Row {
+        labels: instruction.labels.iter().map(String::as_str).collect(),
+        margin: format!("{:04x}", instruction.address),
+        text: instruction.text() + if instruction.spill { "    // spill" } else { "" },
+        chain: &instruction.chain,
+    });
+    list(rows, &sass.flow(), sources)
+}
+
+/// A kernel's PTX, in the same form. `None` if its input has none.
+pub fn ptx_listing(kernel: &Kernel, sources: &Sources) -> Result<Option<String>> {
+    let Some(code) = &kernel.code else { return Ok(None) };
+    for text in ptx_of(&code.module)? {
+        let mut ptx = Ptx::parse(&text.text);
+        let Some(at) = ptx.functions.iter().position(|function| function.name == kernel.symbol) else { continue };
+        if text.embedded {
+            lines::borrow_from_sass(&mut ptx, super::of_module(&code.module, [kernel].into_iter())?.values());
+        }
+        let function = &ptx.functions[at];
+        let rows = function.instructions.iter().enumerate().map(|(at, instruction)| Row {
+            labels: function.labels.iter().filter(|label| label.1 == at).map(|label| label.0).collect(),
+            margin: format!("{:4}", instruction.line),
+            text: instruction.compact(),
+            chain: &instruction.chain,
+        });
+        return Ok(Some(list(rows, &function.flow(), sources)));
+    }
+    Ok(None)
+}
+
+struct Row<'a> {
+    labels: Vec<&'a str>,
+    margin: String,
+    text: String,
+    chain: &'a Chain,
+}
+
+fn list<'a>(rows: impl Iterator<Item = Row<'a>>, flow: &Flow, sources: &Sources) -> String {
+    let mut out = String::new();
+    let mut shown = String::new();
+    for (at, row) in rows.enumerate() {
+        for label in row.labels {
+            let _ = writeln!(out, "{}:", printable(label));
+        }
+        if let Some(place) = row.chain.first() {
+            let places = row.chain.iter().map(brief).collect::<Vec<_>>().join(" < ");
+            if places != shown {
+                let source = sources.line(&place.file, place.line).unwrap_or_default();
+                let line = format!("// {places}  {}", printable(source.replace('\t', " ").trim()));
+                let _ = writeln!(out, "{}", line.trim_end());
+                shown = places;
+            }
+        }
+        let bars = "| ".repeat(flow.loop_at(at).map_or(0, |found| found.depth));
+        let _ = writeln!(out, "    {}  {bars}{}", row.margin, printable(&row.text));
+    }
+    out
+}

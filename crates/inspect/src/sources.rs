@@ -1,0 +1,40 @@
+//! The source files that line information points to, read once each.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::report::Location;
+
+const MAX_SOURCE_BYTES: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Sources {
+    files: RefCell<FxHashMap<String, Option<Rc<Vec<String>>>>>,
+}
+
+impl Sources {
+    /// A line of a file, counted from 1. `None` if the file is not on this machine.
+    pub fn line(&self, file: &str, line: u32) -> Option<String> {
+        let mut files = self.files.borrow_mut();
+        let lines = files.entry(file.to_owned()).or_insert_with(|| {
+            // The name comes from the input, and may be that of a pipe or a device.
+            std::fs::metadata(file).ok().filter(|about| about.is_file() && about.len() <= MAX_SOURCE_BYTES)?;
+            Some(Rc::new(crate::text::decode(&std::fs::read(file).ok()?)?.lines().map(str::to_owned).collect()))
+        });
+        lines.as_ref()?.get((line as usize).checked_sub(1)?).cloned()
+    }
+}
+
+/// A path as the user would type it: relative, if it lies below the working directory.
+pub fn shown(file: &str) -> String {
+    let relative = std::env::current_dir().ok().and_then(|here| Path::new(file).strip_prefix(here).ok());
+    crate::text::printable(relative.and_then(Path::to_str).unwrap_or(file))
+}
+
+/// `step.cu:15`, without the folder.
+pub(crate) fn brief(place: &Location) -> String {
+    crate::text::printable(&format!("{}:{}", place.file.rsplit(['/', '\\']).next().unwrap_or(&place.file), place.line))
+}

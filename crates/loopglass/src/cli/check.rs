@@ -1,0 +1,141 @@
+//! `loopglass check`: holds kernels to their expectations, to a project's rules and to a baseline.
+
+use std::path::{Path, PathBuf};
+
+use loopglass_inspect::check::{self, CheckFormat, Checks, Config, Expectation, Outcome, Rule, Target, Tolerance};
+use loopglass_inspect::render::Format;
+use loopglass_inspect::{Options, Report};
+
+use super::io;
+use super::reading::{self, Reading, Showing};
+use crate::{Error, Result, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Anything that `inspect` reads
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// A rule for every kernel, such as 'stack_bytes == 0'. May be repeated
+    #[arg(long, short)]
+    rule: Vec<String>,
+    /// The project's rules [default: the nearest loopglass.toml in or above the working folder]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Read no loopglass.toml
+    #[arg(long, conflicts_with = "config")]
+    no_config: bool,
+    /// Fail on what got worse since this saved report
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Write the baseline from this build, and do not compare with it
+    #[arg(long, requires = "baseline", conflicts_with = "kernel")]
+    update: bool,
+    /// By how much a figure may get worse than the baseline, such as registers=2 or code_bytes=5%. May be repeated
+    #[arg(long, value_name = "FIGURE=AMOUNT", requires = "baseline")]
+    tolerance: Vec<Tolerance>,
+    #[command(flatten)]
+    reading: Reading,
+    /// table, json, csv, markdown, sarif, junit or github
+    #[arg(long, short, default_value = "table", value_parser = format)]
+    format: (CheckFormat, Format),
+    #[command(flatten)]
+    showing: Showing,
+}
+
+fn format(text: &str) -> std::result::Result<(CheckFormat, Format), String> {
+    Ok(match text {
+        "sarif" => (CheckFormat::Sarif, Format::Table),
+        "junit" => (CheckFormat::Junit, Format::Table),
+        "github" => (CheckFormat::Github, Format::Table),
+        _ => (CheckFormat::Report, text.parse().map_err(|error| format!("{error}; and sarif, junit and github"))?),
+    })
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let found = || Config::find(&std::env::current_dir().ok()?).filter(|_| !args.no_config);
+    let config = args.config.clone().or_else(found).map(|path| Config::read(&path)).transpose()?.unwrap_or_default();
+    let mut options = Options { compile_embedded_ptx: true, ..args.reading.options() };
+    options.launch.block_threads = options.launch.block_threads.or(config.block_threads);
+    if options.archs.is_empty() {
+        options.archs = config.archs;
+    }
+    let mut checks = Checks {
+        expectations: config.expectations,
+        exceptions: config.exceptions,
+        baseline: args.baseline.as_deref().filter(|_| !args.update).map(|path| baseline(path, &options)).transpose()?,
+        tolerances: config.tolerances.into_iter().chain(args.tolerance).collect(),
+        only_kernels: args.reading.kernel.clone(),
+        only_archs: options.archs.clone(),
+    };
+    for rules in &args.rule {
+        let rules = Rule::list(rules).map_err(Error::refused)?;
+        checks.expectations.extend(rules.into_iter().map(|rule| Expectation {
+            rule,
+            target: Target::all(),
+            place: None,
+        }));
+    }
+
+    let mut report = Report::default();
+    for input in &args.inputs {
+        read(input, &options, &mut report, &mut checks.expectations)?;
+    }
+    reading::require_content(&report)?;
+    if !args.reading.kernel.is_empty() {
+        loopglass_inspect::select(&mut report.clone(), &args.reading.kernel)?;
+    }
+    let damaged = reading::remarks(&report) == Status::Refused;
+    if let Some(path) = args.baseline.as_deref().filter(|_| args.update) {
+        if damaged {
+            return Err(Error::refused(format!("{} is left as it is, because the input is damaged", path.display())));
+        }
+        io::write(path, check::baseline_text(&report))?;
+        io::note(format!("wrote {}", path.display()));
+    }
+
+    let findings = checks.run(report)?;
+    if findings.iter().all(|finding| finding.outcome == Outcome::Stale) {
+        let message = match checks.expectations.is_empty() {
+            _ if args.update => return Ok(Status::Done),
+            true => "there is nothing to check; give --rule or --baseline, or write an expectation or a loopglass.toml",
+            false => "nothing was checked: every rule is for other kernels or architectures than those chosen",
+        };
+        return Err(Error::refused(message));
+    }
+    reading::stream(|out| check::write(&findings, args.format.0, &args.showing.style(args.format.1), out))?;
+    Ok(match findings[0].outcome {
+        _ if damaged => Status::Refused,
+        Outcome::Error => Status::Refused,
+        Outcome::Failed => Status::Failed,
+        _ => Status::Done,
+    })
+}
+
+/// Adds an input's kernels to the report, and the expectations that it holds to the others.
+fn read(input: &Path, options: &Options, report: &mut Report, expectations: &mut Vec<Expectation>) -> Result<()> {
+    let (name, mut options) = (io::name(input), options.clone());
+    let piped = (io::is_stdin(input) || !input.is_file() && !input.is_dir()).then(|| io::read(input)).transpose()?;
+    let source = match &piped {
+        Some(bytes) => loopglass_inspect::cuda_source(bytes),
+        None => loopglass_inspect::cuda_source_at(input),
+    };
+    let own = source.map(|text| check::from_comments(&text, &name)).transpose()?.unwrap_or_default();
+    if options.archs.is_empty() {
+        options.archs.extend(own.iter().filter_map(|e| e.target.arch()).collect::<std::collections::BTreeSet<_>>());
+    }
+    report.append(match piped {
+        Some(bytes) => loopglass_inspect::read_bytes(bytes, &name, &options)?,
+        None => reading::read(input, &options)?,
+    });
+    expectations.extend(own);
+    Ok(())
+}
+
+fn baseline(path: &Path, options: &Options) -> Result<Report> {
+    if !path.exists() {
+        return Err(Error::refused(format!("the baseline {} does not exist; --update writes it", path.display())));
+    }
+    let report = reading::read_all(&[path.to_owned()], options, &[])?;
+    report.problems.first().map_or(Ok(()), |problem| Err(Error::refused(problem)))?;
+    Ok(report)
+}

@@ -1,0 +1,136 @@
+//! `loopglass diff`: what changed between two builds, architectures, sets of flags or kernels.
+
+use std::path::{Path, PathBuf};
+
+use loopglass_inspect::diff::{self, Diff};
+use loopglass_inspect::occupancy::{self, Launch};
+use loopglass_inspect::render::Format;
+use loopglass_inspect::{Arch, Report};
+
+use super::io;
+use super::reading::{self, Reading, Showing};
+use crate::{Error, Result, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Anything that `inspect` reads
+    old: PathBuf,
+    /// Leave it out to compare OLD with itself under the --old-* and --new-* flags, or a log's before with its after
+    new: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    /// The architecture of the old side
+    #[arg(long, value_name = "ARCH")]
+    old_arch: Option<Arch>,
+    /// The architecture of the new side
+    #[arg(long, value_name = "ARCH")]
+    new_arch: Option<Arch>,
+    /// Compiler flags for the old side alone
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    old_flags: Option<String>,
+    /// Compiler flags for the new side alone
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    new_flags: Option<String>,
+    /// The kernel of the old side
+    #[arg(long, value_name = "GLOB")]
+    old_kernel: Option<String>,
+    /// The kernel of the new side
+    #[arg(long, value_name = "GLOB")]
+    new_kernel: Option<String>,
+    /// Add a diff of the machine code, without addresses and register numbers
+    #[arg(long)]
+    sass: bool,
+    /// Exit with status 1 if a kernel got worse
+    #[arg(long)]
+    fail_on_regression: bool,
+    /// table, json, csv or markdown
+    #[arg(long, short, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    showing: Showing,
+}
+
+/// Occupancy is compared at this block size where nothing gives one.
+const ASSUMED_BLOCK: u64 = 256;
+
+pub fn run(args: Args) -> Result<Status> {
+    let style = args.showing.style(args.format);
+    let (mut old, mut new) = sides(&args)?;
+    let damage = [&old, &new].map(reading::remarks);
+    for kernel in old.kernels.iter_mut().chain(&mut new.kernels).filter(|kernel| kernel.occupancy.is_none()) {
+        occupancy::derive(kernel, Launch { block_threads: Some(ASSUMED_BLOCK), dynamic_shared_bytes: None });
+    }
+    let mut diff = Diff::new(old, new);
+    if args.sass && diff.pairs.iter().all(|pair| pair.old.code.is_none() || pair.new.code.is_none()) {
+        return Err(Error::refused("--sass needs the code of a kernel on both sides: a binary or a source"));
+    }
+    // In a library, only the kernels whose figures changed are worth a run of the disassembler.
+    let top = style.top.unwrap_or(diff::SHOWN);
+    let changed = diff.pairs.iter().filter(|pair| pair.verdict != diff::Verdict::Same).count();
+    match diff.compare_code(
+        if diff.pairs.len() <= top && (args.sass || diff.pairs.len() <= diff::SHOWN) { top } else { changed.min(top) },
+        args.sass,
+    ) {
+        Err(error) if !args.sass => io::note(format!("note: instructions are not compared, because {error}")),
+        other => other?,
+    }
+    reading::stream(|out| diff::write(&diff, &style, out))?;
+    Ok(match () {
+        _ if damage.contains(&Status::Refused) => Status::Refused,
+        _ if args.fail_on_regression && diff.has_regression() => Status::Failed,
+        _ => Status::Done,
+    })
+}
+
+fn sides(args: &Args) -> Result<(Report, Report)> {
+    let (mut shared, mut archs, mut kernels) =
+        (args.reading.clone(), [args.old_arch, args.new_arch], [args.old_kernel.clone(), args.new_kernel.clone()]);
+    let varies = archs != [None; 2] || kernels != [None, None] || args.old_flags.is_some() || args.new_flags.is_some();
+    if args.new.is_none() && !varies {
+        // With one input, two architectures or two kernels can only mean the two sides.
+        match (&shared.arch[..], &shared.kernel[..]) {
+            (&[old, new], _) => (archs, shared.arch) = ([Some(old), Some(new)], vec![]),
+            (_, [old, new]) => (kernels, shared.kernel) = ([Some(old.clone()), Some(new.clone())], vec![]),
+            _ => return before_and_after(&args.old, &shared),
+        }
+    }
+    let new = args.new.as_ref().unwrap_or(&args.old);
+    if io::is_stdin(&args.old) && io::is_stdin(new) {
+        return Err(Error::refused("standard input can be only one side of a diff; save it to a file"));
+    }
+    let side = |input: &PathBuf, at: usize, flags: &Option<String>| {
+        let mut options = shared.options();
+        options.archs = archs[at].map_or(options.archs, |arch| vec![arch]);
+        let flags = flags.as_deref().unwrap_or("");
+        options
+            .flags
+            .extend(shlex::split(flags).ok_or_else(|| Error::refused(format!("a quote is not closed in `{flags}`")))?);
+        reading::read_all(std::slice::from_ref(input), &options, kernels[at].as_slice())
+    };
+    let (mut old, mut new) = (side(&args.old, 0, &args.old_flags)?, side(new, 1, &args.new_flags)?);
+    // A kernel that is on one side only was added or removed, which is no error.
+    if let (Err(error), Err(_)) = (keep(&mut old, &shared.kernel), keep(&mut new, &shared.kernel)) {
+        return Err(error);
+    }
+    Ok((old, new))
+}
+
+fn keep(report: &mut Report, patterns: &[String]) -> Result<()> {
+    let matches =
+        |kernel: &_| patterns.is_empty() || patterns.iter().any(|p| loopglass_inspect::names::matches(p, kernel));
+    let none = if report.kernels.iter().any(matches) { Ok(()) } else { loopglass_inspect::select(report, patterns) };
+    report.retain(matches);
+    Ok(none?)
+}
+
+fn before_and_after(input: &Path, reading: &Reading) -> Result<(Report, Report)> {
+    let report = reading::read_all(&[input.to_owned()], &reading.options(), &reading.kernel)?;
+    let (old, new) = diff::halves(&report).ok_or_else(|| {
+        Error::refused(format!(
+            "{} does not have each kernel twice; give a second input, or say what differs with --old-arch and \
+             --new-arch, --new-flags, or --old-kernel and --new-kernel",
+            io::name(input)
+        ))
+    })?;
+    Ok((Report { notes: report.notes, problems: report.problems, ..old }, new))
+}

@@ -1,0 +1,32 @@
+//! `loopglass explain`: why each kernel has a stack frame or spills.
+
+use std::path::PathBuf;
+
+use loopglass_inspect::render::{self, Format};
+use loopglass_inspect::sources::Sources;
+use loopglass_inspect::{Options, explain};
+
+use super::reading::{self, Reading, Showing};
+use crate::{Result, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// .cu, .ptx and .lg sources, or binaries that carry PTX or line information; `-` is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    /// table, json, csv or markdown
+    #[arg(long, short, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    showing: Showing,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let options = Options { compile_embedded_ptx: true, ..args.reading.options() };
+    let mut report = reading::read_all(&args.inputs, &options, &args.reading.kernel)?;
+    explain::explain(&mut report)?;
+    reading::stream(|out| render::explanation(&report, &args.showing.style(args.format), &Sources::default(), out))?;
+    Ok(reading::remarks(&report))
+}

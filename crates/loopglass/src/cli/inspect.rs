@@ -1,0 +1,101 @@
+//! `loopglass inspect`: the kernel report.
+
+use std::path::PathBuf;
+
+use loopglass_inspect::render::{self, Format, Order, Style};
+use loopglass_inspect::sources::Sources;
+use loopglass_inspect::{Kernel, Report, printable, sass};
+
+use super::io;
+use super::reading::{self, Reading, Showing};
+use crate::{Error, Result, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Binaries, wheels, build folders, .cu, .ptx and .lg sources, logs or saved reports; `-` is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    /// Order by a figure such as registers or stack, worst first; or by `name` or `worst`
+    #[arg(long, value_name = "FIGURE")]
+    sort: Option<Order>,
+    /// Add the instruction mix, the widths of loads and stores, and the loops
+    #[arg(long, visible_alias = "mix")]
+    instructions: bool,
+    /// List the machine code beside its source lines
+    #[arg(long)]
+    sass: bool,
+    /// List the PTX beside its source lines
+    #[arg(long)]
+    ptx: bool,
+    /// table, json, csv or markdown
+    #[arg(long, short, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    showing: Showing,
+}
+
+/// Listing more kernels than this is taken for a slip, unless `--all` or `--top` asks for it.
+const MOST_LISTED: usize = 60;
+
+pub fn run(args: Args) -> Result<Status> {
+    let style = args.showing.style(args.format);
+    let lists = args.sass || args.ptx;
+    if lists && !matches!(style.format, Format::Table | Format::Markdown) {
+        return Err(Error::refused("--sass and --ptx print listings, which go with --format table or markdown"));
+    }
+    let counts = args.instructions || matches!(&args.sort, Some(Order::By(figure)) if figure.needs_instructions());
+    let options = loopglass_inspect::Options { compile_embedded_ptx: lists || counts, ..args.reading.options() };
+    let mut report = reading::read_all(&args.inputs, &options, &args.reading.kernel)?;
+    if (lists || counts)
+        && report.kernels.iter().all(|kernel| kernel.code.is_none() && (lists || kernel.instructions.is_none()))
+    {
+        return Err(Error::refused("this input has figures but no code; instructions need a binary or a source"));
+    }
+    if (lists || counts) && report.kernels.len() > MOST_LISTED && style.top.is_none() {
+        let count = report.kernels.len();
+        return Err(Error::refused(format!(
+            "that would disassemble {count} kernels; choose some with --kernel and --arch, or give --all"
+        )));
+    }
+    if counts {
+        sass::count_instructions(&mut report.kernels, |_| true)?;
+    }
+    if args.reading.block.is_some() && report.kernels.iter().all(|kernel| kernel.occupancy.is_none()) {
+        report.notes.push("occupancy needs a kernel's registers, its shared memory and an architecture from sm_50 on; --arch gives the last".into());
+    }
+    if let Some(order) = &args.sort {
+        order.sort(&mut report.kernels);
+        report.renumber();
+    }
+    reading::stream(|out| render::kernel_report(&report, &style, args.sort.is_some(), out))?;
+    if lists {
+        list(&mut report, &args, &style)?;
+    }
+    Ok(reading::remarks(&report))
+}
+
+fn list(report: &mut Report, args: &Args, style: &Style) -> Result<()> {
+    let has_code = report.kernels.iter().filter(|kernel| kernel.code.is_some());
+    let kernels: Vec<&Kernel> = has_code.take(style.top.unwrap_or(usize::MAX)).collect();
+    let code = if args.sass { sass::disassemble(&kernels)? } else { vec![None; kernels.len()] };
+    let sources = Sources::default();
+    for ((kernel, code), name) in kernels.iter().zip(code).zip(style.names(kernels.iter().copied())) {
+        let title = printable(&format!("{name}, {}", kernel.arch.as_deref().unwrap_or("")));
+        if args.ptx {
+            match sass::ptx_listing(kernel, &sources)? {
+                Some(text) => io::output(style.listing(&format!("{title}: PTX"), &text))?,
+                None => report.notes.push(format!("the binary has no PTX for {title}; rebuild it with -lineinfo")),
+            }
+        }
+        if let Some(code) = code {
+            io::output(style.listing(&format!("{title}: SASS"), &sass::sass_listing(&code, &sources)))?;
+            if code.instructions.iter().all(|instruction| instruction.chain.is_empty()) {
+                report.notes.push("for source lines, rebuild with -lineinfo".into());
+            }
+        }
+    }
+    report.notes.dedup();
+    Ok(())
+}

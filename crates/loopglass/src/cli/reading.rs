@@ -1,0 +1,139 @@
+//! What `inspect`, `explain`, `diff` and `check` share: their flags for reading and writing, and the reading itself.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use loopglass_inspect::occupancy::Launch;
+use loopglass_inspect::render::{Format, Style};
+use loopglass_inspect::{Arch, Options, Report, printable};
+
+use super::io;
+use crate::{Error, Result, Status};
+
+impl From<loopglass_inspect::Error> for Error {
+    fn from(error: loopglass_inspect::Error) -> Error {
+        match error {
+            loopglass_inspect::Error::Refused(message) => Error::refused(safe_lines(&message)),
+            loopglass_inspect::Error::Missing(message) => Error::missing(message),
+        }
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Reading {
+    /// Only the kernels whose name or symbol matches; `*` and `?` are wildcards. May be repeated
+    #[arg(long, short, value_name = "GLOB")]
+    pub kernel: Vec<String>,
+    /// Compile sources for these architectures, and pick them from binaries and logs
+    #[arg(long, short, value_delimiter = ',')]
+    pub arch: Vec<Arch>,
+    /// The block size for occupancy, such as 256 or 16x16 [default: the kernel's launch bound]
+    #[arg(long, value_name = "THREADS", value_parser = block_threads)]
+    pub block: Option<u64>,
+    /// Dynamic shared memory for each block, for occupancy
+    #[arg(long, value_name = "BYTES")]
+    pub dynamic_shared: Option<u64>,
+    /// A compile_commands.json, or its folder, with the flags of `.cu` files [default: one above the file]
+    #[arg(long, short = 'p', value_name = "PATH")]
+    pub compile_commands: Option<PathBuf>,
+    /// Flags for nvcc, or for ptxas if the input is PTX
+    #[arg(last = true, value_name = "COMPILER FLAGS")]
+    pub flags: Vec<String>,
+}
+
+fn block_threads(text: &str) -> std::result::Result<u64, String> {
+    let product =
+        text.split(['x', ',']).try_fold(1u32, |product, extent| product.checked_mul(extent.trim().parse().ok()?));
+    product.filter(|&threads| threads > 0).map(u64::from).ok_or_else(|| "write a block size like 256 or 16x16".into())
+}
+
+impl Reading {
+    pub fn options(&self) -> Options {
+        Options {
+            archs: self.arch.clone(),
+            flags: self.flags.clone(),
+            compile_commands: self.compile_commands.clone(),
+            launch: Launch { block_threads: self.block, dynamic_shared_bytes: self.dynamic_shared },
+            compile_embedded_ptx: false,
+        }
+    }
+}
+
+/// Reads the inputs into one report, and keeps the kernels that match any of `kernels`.
+pub fn read_all(inputs: &[PathBuf], options: &Options, kernels: &[String]) -> Result<Report> {
+    let mut report = Report::default();
+    for input in inputs {
+        let part = read(input, options)?;
+        if report == Report::default() { report = part } else { report.append(part) }
+    }
+    require_content(&report)?;
+    loopglass_inspect::select(&mut report, kernels)?;
+    Ok(report)
+}
+
+pub fn read(input: &Path, options: &Options) -> Result<Report> {
+    Ok(match io::is_stdin(input) {
+        true => loopglass_inspect::read_bytes(io::read(input)?, &io::name(input), options)?,
+        false => loopglass_inspect::read_path(input, options)?,
+    })
+}
+
+/// A report with nothing in it is an error, and its problems and notes say why.
+pub fn require_content(report: &Report) -> Result<()> {
+    if !report.is_empty() {
+        return Ok(());
+    }
+    let reasons = report.problems.iter().map(ToString::to_string).chain(report.notes.iter().cloned());
+    Err(Error::refused(reasons.map(|reason| safe_lines(&reason)).collect::<Vec<_>>().join("\n       ")))
+}
+
+/// Prints a report's notes and problems. Damage makes the status 2, although the rest was reported.
+pub fn remarks(report: &Report) -> Status {
+    report.notes.iter().for_each(|note| io::note(format!("note: {}", safe_lines(note))));
+    report.problems.iter().for_each(|problem| io::note(format!("error: {}", safe_lines(&problem.to_string()))));
+    if report.problems.is_empty() { Status::Done } else { Status::Refused }
+}
+
+fn safe_lines(text: &str) -> String {
+    text.lines().map(|line| printable(&line.replace('\t', " "))).collect::<Vec<_>>().join("\n")
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Showing {
+    /// Print names in full
+    #[arg(long)]
+    full_names: bool,
+    /// List at most this many
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// List every one, however many there are
+    #[arg(long, conflicts_with = "top")]
+    all: bool,
+}
+
+impl Showing {
+    pub fn style(&self, format: Format) -> Style {
+        let columns =
+            std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|&columns| columns > 0);
+        let terminal = || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0));
+        Style {
+            format,
+            width: columns.or_else(terminal),
+            colour: std::io::stdout().is_terminal()
+                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            full_names: self.full_names,
+            top: if self.all { Some(usize::MAX) } else { self.top },
+        }
+    }
+}
+
+/// As [`io::output`], for a result that is too large to hold whole.
+pub fn stream(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::refused(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
