@@ -4,6 +4,7 @@
 //! a place in the tree, a [`Site`] is an access in its scope, and [`Prover`] decides whether two sites can meet.
 
 mod bounds;
+mod count;
 mod dependence;
 mod encode;
 mod linear;
@@ -14,6 +15,7 @@ mod solver;
 mod window;
 
 pub use bounds::Bounds;
+pub use count::{Counts, Work, count};
 pub use dependence::{Clash, Prover, Relation, Site, Turn, sites};
 pub use linear::Linear;
 pub use range::{Interval, Ranges};
