@@ -1,6 +1,37 @@
-//! A compiler and an inspector for numerical GPU kernels.
+#![doc = include_str!("../../../docs/rust.md")]
 
+mod bench;
+mod call;
+mod cases;
 pub mod cli;
+mod device;
 mod error;
+mod inputs;
+mod kernel;
+mod launches;
+mod memo;
+mod pipeline;
+mod show;
+mod source;
+mod tune;
+mod verify;
 
+pub use bench::{Bench, BenchOptions, Ceilings, Spread, Variant};
+pub use call::{Prepared, Timed};
+pub use cases::Completed;
+pub use device::Device;
 pub use error::{Error, Result, Status};
+pub use inputs::{Inputs, Outputs, Setting};
+pub use kernel::Kernel;
+pub use launches::LaunchRecord;
+pub use loopglass_analysis::{Counts, Work};
+pub use loopglass_inspect as inspect;
+pub use loopglass_ir::{self as ir, Scalar, Target, Value};
+pub use loopglass_runtime::{Array, Clocks, Element, Input, Place, Resources, Stream, npy};
+pub use show::{Build, Outline, Stage};
+pub use source::Source;
+pub use tune::{Point, Trial, TuneOptions, Tuned};
+pub use verify::{Agreement, Expected, Reference, Verification};
+
+/// The compiler recurses over expressions, which generated sources nest deeply. Untouched stack costs nothing.
+const STACK_BYTES: usize = 512 << 20;

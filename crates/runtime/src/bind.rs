@@ -95,16 +95,6 @@ pub fn bind<'a>(
         }
     }
     sizes.require_all()?;
-    for (id, array) in given.iter().filter_map(|(id, array)| Some((*id, array.as_ref()?))) {
-        let (wanted, shape) = (&kernel[id], sizes.shape(id)?);
-        if shape != array.shape() {
-            let (name, ty, values) = (&wanted.name, print::array_type(kernel, id), sizes.describe(&wanted.extents));
-            let given = array.shape();
-            return Err(Error::Input(format!(
-                "`{name}: {ty}` must have the shape {shape:?}{values}, but has {given:?}"
-            )));
-        }
-    }
     check_conditions(&sizes, &kernel.conditions)?;
     let mut arrays = Vec::with_capacity(given.len());
     for (id, array) in given {
@@ -120,14 +110,13 @@ pub fn bind<'a>(
 pub fn check_conditions(sizes: &Sizes<'_>, conditions: &[Condition]) -> Result<()> {
     for condition in conditions {
         let ConditionKind::Holds(test) = &condition.kind else { continue };
-        let open = || test.any(&mut |part| part.as_var().is_some_and(|var| sizes.get(var).is_none()));
         let verdict = match sizes.eval(test) {
             Some(holds) if !holds.as_bool() => "does not hold",
-            None if !open() => "overflows or divides by zero",
+            None if sizes.knows(test) => "overflows or divides by zero",
             _ => continue,
         };
         let (text, line, values) = (&condition.text, condition.span.line, sizes.describe([test]));
-        return Err(Error::Input(format!("the condition `{text}` (line {line}) {verdict}{values}")));
+        return Err(Error::Input(format!("the condition on line {line} {verdict}: {text}{values}")));
     }
     Ok(())
 }

@@ -25,7 +25,7 @@ pub use arguments::Arguments;
 pub use array::{Array, Element};
 pub use bind::{Input, bind, check_conditions, check_distinct};
 pub use cpu::{Cpu, CpuModule};
-pub use cuda::{Cuda, CudaModule};
+pub use cuda::{Clocks, Cuda, CudaModule};
 pub use device::{Call, Clock, Device, LaunchRequest, Module, Recorded, Resources, Stream, WallClock};
 pub use error::{Error, Result};
 pub use host::Host;

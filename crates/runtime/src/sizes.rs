@@ -13,7 +13,7 @@ pub struct Sizes<'k> {
 }
 
 impl<'k> Sizes<'k> {
-    /// Takes the values given by name and solves the extents for the rest. Tests the type and rank of each array.
+    /// Takes the values given by name and solves the extents for the rest. Tests each array's type and shape.
     pub fn solve(kernel: &'k Kernel, inputs: &[(Name, Input<'_>)]) -> Result<Sizes<'k>> {
         let mut sizes = Sizes { kernel, known: Vec::new() };
         let mut arrays = Vec::new();
@@ -35,7 +35,31 @@ impl<'k> Sizes<'k> {
             || sizes.learn(&arrays, |_, len| len > 0)?
             || sizes.learn(&arrays, |_, _| true)?
         {}
+        arrays.iter().try_for_each(|&(id, array)| sizes.check_shape(id, array))?;
         Ok(sizes)
+    }
+
+    /// Values that are already settled.
+    pub fn given(kernel: &'k Kernel, values: impl IntoIterator<Item = (VarId, Value)>) -> Sizes<'k> {
+        Sizes { kernel, known: values.into_iter().map(|(var, value)| (var, value, None)).collect() }
+    }
+
+    fn check_shape(&self, id: ArrayId, array: &Array<'_>) -> Result<()> {
+        let wanted = &self.kernel[id];
+        if !wanted.extents.iter().all(|extent| self.knows(extent)) {
+            return Ok(());
+        }
+        let (shape, given) = (self.shape(id)?, array.shape());
+        if shape == given {
+            return Ok(());
+        }
+        let (name, ty, values) = (&wanted.name, print::array_type(self.kernel, id), self.describe(&wanted.extents));
+        Err(Error::Input(format!("`{name}` has the shape {given:?}, but must be {ty}, which is {shape:?}{values}")))
+    }
+
+    /// Whether every variable of the expression has a value.
+    pub(crate) fn knows(&self, expr: &Expr) -> bool {
+        !expr.any(&mut |part| part.as_var().is_some_and(|var| self.get(var).is_none()))
     }
 
     pub fn get(&self, var: VarId) -> Option<Value> {
@@ -64,7 +88,7 @@ impl<'k> Sizes<'k> {
         self.kernel[array].extents.iter().map(|extent| self.extent(array, extent)).collect()
     }
 
-    pub(crate) fn extent(&self, array: ArrayId, extent: &Expr) -> Result<i64> {
+    fn extent(&self, array: ArrayId, extent: &Expr) -> Result<i64> {
         let Some(len) = self.eval(extent) else {
             self.require_all()?;
             let (name, text) = (&self.kernel[array].name, print::expr(self.kernel, extent));
@@ -86,7 +110,7 @@ impl<'k> Sizes<'k> {
     }
 
     /// `None` if a variable is unknown or the arithmetic fails. Proofs take sizes for true integers, so `i64` may not wrap.
-    pub(crate) fn eval(&self, expr: &Expr) -> Option<Value> {
+    pub fn eval(&self, expr: &Expr) -> Option<Value> {
         let (op, operands) = match expr.kind() {
             ExprKind::Const(value) => return Some(*value),
             ExprKind::Var(var) => return self.get(*var),

@@ -2,7 +2,7 @@
 
 mod causes;
 mod detail;
-pub(crate) mod grid;
+pub mod grid;
 mod kernels;
 
 use std::io::{self, Write};

@@ -6,8 +6,9 @@ use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
-use crate::{Result, Status};
+use crate::{Result, STACK_BYTES, Status};
 
+mod bench;
 mod check;
 mod diff;
 mod doctor;
@@ -15,6 +16,11 @@ mod explain;
 mod inspect;
 pub mod io;
 mod reading;
+mod run;
+mod select;
+mod show;
+mod tune;
+mod units;
 
 /// A compiler and an inspector for numerical GPU kernels.
 #[derive(Parser)]
@@ -29,6 +35,10 @@ const EXIT_STATUS: &str = "Exit status: 0 done, 1 a check or --verify failed, 2 
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Show(show::Args),
+    Bench(bench::Args),
+    Tune(tune::Args),
     /// List the devices and tools that were found, and how to get the rest
     Doctor(doctor::Args),
     /// Report what each kernel costs, from binaries, sources or logs
@@ -43,6 +53,10 @@ enum Command {
 
 fn dispatch(command: Command) -> Result<Status> {
     match command {
+        Command::Run(args) => run::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Tune(args) => tune::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Explain(args) => explain::run(args),
@@ -50,9 +64,6 @@ fn dispatch(command: Command) -> Result<Status> {
         Command::Check(args) => check::run(args),
     }
 }
-
-/// The compiler recurses over expressions, which generated sources nest deeply. Untouched stack costs nothing.
-const STACK_BYTES: usize = 512 << 20;
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {

@@ -4,6 +4,7 @@ mod clock;
 mod context;
 mod grid;
 mod module;
+mod sensors;
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
@@ -14,6 +15,7 @@ use loopglass_ir::Target;
 use crate::{Address, Buffer, Clock, Device, Error, Place, Result, Stream};
 use context::{Context, check};
 pub use module::CudaModule;
+pub use sensors::Clocks;
 
 /// One NVIDIA GPU.
 #[derive(Debug)]

@@ -1,0 +1,289 @@
+//! One call of a kernel: bind the inputs, compile or recall the code, run it, and hand back the outputs.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use loopglass_ir::{ArrayId, CheckKind, DeviceKind, Facts, Intent, Name, Scalar, Schedule};
+use loopglass_runtime::{Arguments, Array, Call, Device as Hardware, Host, Input, Place, Stream, bind, check_distinct};
+
+use crate::device::Loaded;
+use crate::inputs::require_host;
+use crate::kernel::Instance;
+use crate::launches::{LaunchRecord, Recorder};
+use crate::pipeline::Plan;
+use crate::{Device, Error, Inputs, Kernel, Outputs, Result, Setting};
+
+/// All that compiling depends on, in the form in which a caller gives it: one lookup then serves a warm call.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct CallKey {
+    device: Device,
+    names: Vec<Name>,
+    words: Vec<i64>,
+}
+
+impl CallKey {
+    fn new(kernel: &Kernel, device: Device, inputs: &Inputs<'_>) -> CallKey {
+        let mut words = Vec::with_capacity(8 * inputs.0.len());
+        for (name, setting) in &inputs.0 {
+            match (setting.as_array().filter(|_| kernel.takes_array(name)), setting) {
+                (Some(array), _) => {
+                    words.extend([0, array.ty() as i64, array.shape().len() as i64, (array.address() % 16) as i64]);
+                    words.extend(array.shape().iter().chain(array.strides()));
+                }
+                (None, number) => words.extend(match number.copied() {
+                    Some(Setting::Type(ty)) => [1, ty as i64, 0],
+                    Some(Setting::Input(Input::Int(value))) => [2, value as i64, (value >> 64) as i64],
+                    Some(Setting::Input(Input::Bool(value))) => [3, value.into(), 0],
+                    _ => [4, 0, 0],
+                }),
+            }
+        }
+        CallKey { device, names: inputs.0.iter().map(|(name, _)| name.clone()).collect(), words }
+    }
+}
+
+/// A kernel as it runs on one device for one set of [`Facts`].
+pub(crate) struct Compiled {
+    pub instance: Instance,
+    /// The interpreter has none unless a schedule was asked for.
+    pub plan: Option<Plan>,
+    pub engine: Engine,
+}
+
+pub(crate) enum Engine {
+    Interpreter,
+    Simulator(Host),
+    Native(Host, Loaded),
+}
+
+impl Kernel {
+    /// Runs the kernel and gives its `out` and `inout` arrays. An `out` array that is not among the inputs is made.
+    ///
+    /// On a GPU, host arrays are copied there and back, and arrays that already lie there are used in place. If any
+    /// does, new outputs lie there too, and the call may return while its work is still queued.
+    pub fn run<'a>(&self, device: Device, inputs: Inputs<'a>) -> Result<Outputs<'a>> {
+        self.run_on_stream(device, Stream::default(), inputs)
+    }
+
+    /// As [`Kernel::run`], with the work queued on a CUDA stream.
+    pub fn run_on_stream<'a>(&self, device: Device, stream: Stream, inputs: Inputs<'a>) -> Result<Outputs<'a>> {
+        let mut call = self.prepare(device, stream, inputs)?;
+        call.run()?;
+        Ok(call.outputs())
+    }
+
+    /// Binds the inputs, tests the rules of a launch, and compiles if that is needed.
+    pub fn prepare<'a>(&self, device: Device, stream: Stream, inputs: Inputs<'a>) -> Result<Prepared<'a>> {
+        let key = CallKey::new(self, device, &inputs);
+        let (compiled, arguments) = match self.compiled.get(&key) {
+            Some(compiled) => {
+                let arguments = bind_on(device, stream, &compiled.instance, inputs)?;
+                (compiled, arguments)
+            }
+            None => {
+                let instance = self.instance(&inputs)?;
+                let arguments = bind_on(device, stream, &instance, inputs)?;
+                (self.compiled.get_or_make(key, || self.compile(instance, arguments.facts(), device))?, arguments)
+            }
+        };
+        Ok(Prepared::new(self, compiled, arguments, stream))
+    }
+
+    pub(crate) fn compile(&self, instance: Instance, facts: Facts, device: Device) -> Result<Compiled> {
+        if device == Device::Interp && self.written(DeviceKind::Cpu).is_none() {
+            self.check_tuned(&instance, &[])?;
+            return Ok(Compiled { instance, plan: None, engine: Engine::Interpreter });
+        }
+        let plan = self.plan(&instance, facts, device.target()?)?;
+        let program = self.lower(&plan)?;
+        let engine = match device {
+            Device::Interp => Engine::Interpreter,
+            Device::Sim => Engine::Simulator(Host::new(program)),
+            Device::Cpu | Device::Cuda(_) => {
+                let loaded = self.source().load_on(device, self.emit(&program))?;
+                Engine::Native(Host::new(program), loaded)
+            }
+        };
+        Ok(Compiled { instance, plan: Some(plan), engine })
+    }
+}
+
+pub(crate) fn bind_on<'a>(
+    device: Device,
+    stream: Stream,
+    instance: &Instance,
+    inputs: Inputs<'a>,
+) -> Result<Arguments<'a>> {
+    let mut gpu = None;
+    for (name, array) in inputs.arrays() {
+        match array.place() {
+            Place::Host => {}
+            Place::Cuda(ordinal) if device == Device::Cuda(ordinal) => gpu = Some(device.open()?),
+            Place::Cuda(ordinal) => {
+                return Err(Error::refused(format!(
+                    "`{name}` lies on GPU {ordinal}, but the kernel is to run on {device}"
+                )));
+            }
+        }
+    }
+    let make = |ty: Scalar, shape: &[i64]| match gpu {
+        Some(gpu) => Array::unset_on(gpu, ty, shape),
+        None => Array::zeros(ty, shape),
+    };
+    let arguments = bind(&instance.typed, instance.launch_inputs(inputs), make)?;
+    check_distinct(&instance.typed, &arguments, |array| array.to_host(gpu.expect("the array lies on it"), stream))?;
+    Ok(arguments)
+}
+
+/// A call whose arguments are bound and whose code is compiled. It may be run any number of times.
+pub struct Prepared<'a> {
+    pub(crate) kernel: Kernel,
+    pub(crate) compiled: Arc<Compiled>,
+    pub(crate) arguments: Arguments<'a>,
+    pub(crate) stream: Stream,
+    /// While host arrays have copies on a GPU, those stand in `arguments`, and the originals here with their positions.
+    parked: Vec<(usize, Array<'a>)>,
+}
+
+/// What one run took.
+#[derive(Clone, Debug)]
+pub struct Timed {
+    /// Every launch and fill, and no transfer or compilation.
+    pub seconds: f64,
+    /// The launches that ran, on the CPU or a GPU.
+    pub launches: Vec<LaunchRecord>,
+}
+
+impl<'a> Prepared<'a> {
+    pub(crate) fn new(kernel: &Kernel, compiled: Arc<Compiled>, arguments: Arguments<'a>, stream: Stream) -> Self {
+        Prepared { kernel: kernel.clone(), compiled, arguments, stream, parked: Vec::new() }
+    }
+
+    /// The schedule that was proved for this call. The interpreter needs none.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.compiled.plan.as_ref().map(|plan| &plan.schedule)
+    }
+
+    /// The bytes that the call must move, and its arithmetic.
+    pub fn counts(&self) -> loopglass_analysis::Counts {
+        loopglass_analysis::count(self.typed(), &self.arguments.facts())
+    }
+
+    pub(crate) fn typed(&self) -> &loopglass_ir::Kernel {
+        &self.compiled.instance.typed
+    }
+
+    pub fn run(&mut self) -> Result<()> {
+        let compiled = self.compiled.clone();
+        match &compiled.engine {
+            Engine::Interpreter => {
+                let kernel = compiled.interpreted();
+                loopglass_runtime::interpret(kernel, &mut self.arguments)
+                    .map_err(|e| self.kernel.source().run_error(kernel, e))
+            }
+            Engine::Simulator(host) => {
+                loopglass_runtime::simulate(host, &mut self.arguments).map_err(|e| self.failure(host, e))
+            }
+            Engine::Native(host, loaded) => self.resident(loaded.device, |own| {
+                let mut call = loaded.module.begin(own.stream)?;
+                own.start(host, loaded, &mut *call)?;
+                own.finish(host, &mut *call)
+            }),
+        }
+    }
+
+    /// Runs once, by the device's clock.
+    pub fn run_timed(&mut self) -> Result<Timed> {
+        let compiled = self.compiled.clone();
+        let Engine::Native(host, loaded) = &compiled.engine else {
+            let start = Instant::now();
+            return self.run().map(|()| Timed { seconds: start.elapsed().as_secs_f64(), launches: Vec::new() });
+        };
+        self.resident(loaded.device, |own| {
+            let (mut call, mut clock) = (loaded.module.begin(own.stream)?, loaded.device.clock(own.stream)?);
+            let mut recorder = Recorder::new(&mut *call, None);
+            clock.mark()?;
+            own.start(host, loaded, &mut recorder)?;
+            clock.mark()?;
+            own.finish(host, &mut recorder)?;
+            Ok(Timed { seconds: clock.intervals()?[0], launches: recorder.records(host.program(), loaded)? })
+        })
+    }
+
+    pub fn outputs(self) -> Outputs<'a> {
+        let typed = &self.compiled.instance.typed;
+        let written = self.arguments.arrays.into_iter().filter(|(id, _)| !typed[*id].is_read_only());
+        Outputs(written.map(|(id, array)| (typed[id].name.clone(), array)).collect())
+    }
+
+    fn failure(&self, host: &Host, error: loopglass_runtime::Error) -> Error {
+        self.kernel.source().run_error(&host.program().kernel, error)
+    }
+
+    /// Queues one run. `call` must be one of the loaded module's.
+    pub(crate) fn start(&self, host: &Host, loaded: &Loaded, call: &mut dyn Call) -> Result<()> {
+        assert!(self.arguments.arrays.iter().all(|(_, array)| array.place() == loaded.device.place()));
+        // SAFETY: the program was compiled for the facts of these arguments, which are bound to it and on its device.
+        unsafe { host.start(&self.arguments, loaded.device.workers(), call) }.map_err(|error| self.failure(host, error))
+    }
+
+    pub(crate) fn finish(&self, host: &Host, call: &mut dyn Call) -> Result<()> {
+        host.finish(call).map_err(|error| self.failure(host, error))
+    }
+
+    /// Does `work` with every argument on the device, and then brings back what the kernel writes.
+    fn resident<T>(&mut self, device: &dyn Hardware, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let result =
+            self.upload(device).and_then(|()| work(self)).and_then(|done| self.download(device).map(|()| done));
+        for (position, original) in self.parked.drain(..) {
+            self.arguments.arrays[position].1 = original;
+        }
+        result
+    }
+
+    /// Puts a copy on the device in the place of each array that is not there.
+    pub(crate) fn upload(&mut self, device: &dyn Hardware) -> Result<()> {
+        let typed = &self.compiled.instance.typed;
+        for (position, (id, array)) in self.arguments.arrays.iter_mut().enumerate() {
+            if array.place() != device.place() {
+                let copy = match typed[*id].intent() {
+                    Some(Intent::Out) => array.unset_like_on(device),
+                    _ => array.to_device(device, self.stream),
+                };
+                let copy = copy.map_err(|error| error.naming(&typed[*id].name))?;
+                self.parked.push((position, std::mem::replace(array, copy)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings what the kernel wrote to those copies back to the originals.
+    pub(crate) fn download(&mut self, device: &dyn Hardware) -> Result<()> {
+        for (position, original) in &mut self.parked {
+            let (id, copy) = &self.arguments.arrays[*position];
+            if !self.compiled.instance.typed[*id].is_read_only() {
+                original.fetch(copy, device, self.stream)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The arrays as the caller gave them, which must be on the host.
+    pub(crate) fn host_arrays(&self) -> Result<Vec<(ArrayId, &Array<'a>)>> {
+        let mut arrays: Vec<_> = self.arguments.arrays.iter().map(|(id, array)| (*id, array)).collect();
+        self.parked.iter().for_each(|(position, original)| arrays[*position].1 = original);
+        arrays.iter().try_for_each(|(id, array)| require_host(&self.typed()[*id].name, array))?;
+        Ok(arrays)
+    }
+}
+
+impl Compiled {
+    /// The typed kernel, unless its schedule added a test that only running can decide, as an `exact` split may.
+    fn interpreted(&self) -> &loopglass_ir::Kernel {
+        let rules = |kernel: &loopglass_ir::Kernel| {
+            kernel.checks.iter().filter(|check| matches!(check.kind, CheckKind::Rule(_))).count()
+        };
+        let typed = &*self.instance.typed;
+        self.plan.as_ref().map(|plan| &plan.scheduled).filter(|own| rules(own) > rules(typed)).unwrap_or(typed)
+    }
+}

@@ -1,0 +1,161 @@
+//! `loopglass run`: compiles a kernel, runs it, and says what that took.
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+
+use loopglass_ir::Space;
+use loopglass_runtime::{Array, Stream, npy};
+
+use super::select::{self, Selectors};
+use super::{io, units};
+use crate::call::Engine;
+use crate::{Device, Error, Kernel, LaunchRecord, Outputs, Prepared, Result, Status, Timed};
+
+/// Compile a kernel and run it
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Selectors,
+    /// Write every out and inout array to this file, or - for standard output. A .npy file takes a single one
+    #[arg(long, short, value_name = "OUT.npz")]
+    out: Option<PathBuf>,
+    /// Compare the result with that of the unscheduled loops
+    #[arg(long)]
+    verify: bool,
+    /// The largest difference that --verify allows, as a share of the largest expected value
+    #[arg(long, requires = "verify", value_parser = select::tolerance)]
+    tolerance: Option<f64>,
+}
+
+/// An output of at most this many elements is shown in the summary.
+const MOST_SHOWN: usize = 8;
+
+pub fn run(args: Args) -> Result<Status> {
+    let (kernel, device) = (args.select.kernel()?, args.select.device());
+    let model = device.describe()?;
+    args.out.as_deref().map_or(Ok(()), |path| check_destination(path, &kernel))?;
+    let completed = args.select.complete(&kernel)?;
+    let origin = select::origin(&completed);
+
+    let mut call = kernel.prepare(device, Stream::default(), completed.inputs)?;
+    let expected = args.verify.then(|| call.expected()).transpose()?;
+    let timed = call.run_timed()?;
+    let verification = expected.map(|expected| call.compare(&expected, args.tolerance)).transpose()?;
+
+    let by_default = if args.select.on.is_none() && device == Device::Cpu { " (no GPU was found)" } else { "" };
+    let mut rows = vec![("kernel", heading(&call)), ("device", format!("{device}: {model}{by_default}"))];
+    rows.extend(call.schedule().map(|schedule| ("schedule", schedule.name.to_string())));
+    rows.extend(origin.map(|origin| ("inputs", origin)));
+    rows.push(("time", speed(&call, &timed, device)));
+    rows.extend(timed.launches.iter().filter_map(|launch| Some(("launch", resources(launch)?))));
+    rows.extend(scratch(&call).map(|names| ("scratch", names)));
+    let outputs = call.outputs();
+    rows.extend(outputs.iter().map(|(name, array)| ("output", described(name, array))));
+    if let Some(verification) = &verification {
+        let verdict = if verification.passed() { "ok" } else { "FAILED" };
+        rows.push(("verify", format!("{verdict}, against {}", verification.reference)));
+        rows.extend(verification.outputs.iter().map(|output| ("", output.to_string())));
+    }
+    let wrong = verification.iter().flat_map(|verification| &verification.outputs).find(|output| !output.passed());
+    if let Some(path) = args.out.as_deref().filter(|_| wrong.is_none()) {
+        save(path, &outputs)?;
+    }
+    let summary: String = rows.iter().map(|(title, text)| format!("{title:9} {text}\n")).collect();
+    match args.out.as_deref() {
+        Some(path) if io::is_stdin(path) => io::note(summary.trim_end()),
+        _ => io::output(summary)?,
+    }
+    let unwritten = if args.out.is_some() { "; nothing was written" } else { "" };
+    wrong.map_or(Ok(Status::Done), |wrong| {
+        Err(Error::new(Status::Failed, format!("--verify failed: {wrong}{unwritten}")))
+    })
+}
+
+fn is_single(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+}
+
+/// Refuses before the run what would fail after it, or would cost the user their source.
+fn check_destination(path: &Path, kernel: &Kernel) -> Result<()> {
+    let written = kernel.signature().arguments.iter().filter(|argument| argument.intent != loopglass_ir::Intent::In);
+    let (count, folder) = (written.count(), path.parent().filter(|folder| !folder.as_os_str().is_empty()));
+    let why = match () {
+        _ if folder.is_some_and(|folder| !folder.is_dir()) => "its folder does not exist".to_owned(),
+        _ if path.is_dir() => "it is a folder".to_owned(),
+        _ if path
+            .canonicalize()
+            .is_ok_and(|own| kernel.source().path().canonicalize().is_ok_and(|source| own == source)) =>
+        {
+            "it is the kernel's source".to_owned()
+        }
+        _ if is_single(path) && count != 1 => {
+            format!("`{}` has {count} outputs, which takes a .npz file", kernel.name())
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::refused(format!("cannot write {}: {why}", path.display())))
+}
+
+fn save(path: &Path, outputs: &Outputs<'_>) -> Result<()> {
+    let arrays: Vec<(&str, &Array<'_>)> = outputs.iter().collect();
+    if io::is_stdin(path) {
+        let mut bytes = Cursor::new(Vec::new());
+        npy::write_archive(&arrays, &mut bytes)
+            .map_err(|error| Error::refused(format!("cannot write the outputs: {error}")))?;
+        return io::output(bytes.into_inner());
+    }
+    Ok(if is_single(path) { npy::save(path, arrays[0].1) } else { npy::save_archive(path, &arrays) }?)
+}
+
+/// `transpose, with T = f32, m = 101, n = 77`.
+fn heading(call: &Prepared<'_>) -> String {
+    let typed = call.typed();
+    let fixed = typed.fixed.iter().map(|(name, value)| format!(", {name} = {value}"));
+    let sizes = typed.sizes().filter_map(|var| Some(format!(", {} = {}", typed[var].name, call.arguments.value(var)?)));
+    format!("{}{}", typed.name, fixed.chain(sizes).collect::<String>().replacen(", ", ", with ", 1))
+}
+
+fn speed(call: &Prepared<'_>, timed: &Timed, device: Device) -> String {
+    let mut text = units::time(timed.seconds);
+    if matches!(device, Device::Cpu | Device::Cuda(_)) && timed.seconds > 0.0 {
+        let (counts, rate) = (call.counts(), |count: f64| units::rounded(count / timed.seconds / 1e9));
+        text += &format!(", {} GB/s", rate(counts.bytes()));
+        text.extend(counts.flops().filter(|&flops| flops > 0.0).map(|flops| format!(", {} GFLOP/s", rate(flops))));
+        text += " (one cold run; `bench` gives steady figures)";
+    }
+    text
+}
+
+fn resources(launch: &LaunchRecord) -> Option<String> {
+    let loopglass_runtime::Resources { registers, max_threads, local_bytes, shared_bytes, constant_bytes, .. } =
+        launch.resources?;
+    let role = launch.role();
+    let calls = if launch.calls == 1 { String::new() } else { format!(", {} times", launch.calls) };
+    let (name, grid, block) = (&launch.name, units::shape(launch.grid), units::shape(launch.block));
+    Some(format!(
+        "{name} ({role}{calls}): grid {grid}, block {block}\n{:10}{registers} registers, at most {max_threads} threads; \
+         {local_bytes} bytes local, {shared_bytes} shared, {constant_bytes} constant",
+        ""
+    ))
+}
+
+/// The temporaries that live in global memory.
+fn scratch(call: &Prepared<'_>) -> Option<String> {
+    let (Engine::Native(host, _) | Engine::Simulator(host)) = &call.compiled.engine else { return None };
+    let (kernel, mut names) = (&host.program().kernel, Vec::new());
+    loopglass_ir::walk::each(&kernel.body, &mut |stmt| {
+        names.extend(stmt.declares().filter(|&id| kernel[id].space == Space::Scratch).map(|id| &*kernel[id].name));
+    });
+    names.sort_unstable();
+    names.dedup();
+    (!names.is_empty()).then(|| format!("{} in global memory", names.join(", ")))
+}
+
+fn described(name: &str, array: &Array<'_>) -> String {
+    let values = || array.values().map(|value| value.to_string()).collect::<Vec<_>>().join(", ");
+    match array.len() {
+        1 if array.shape().is_empty() => format!("{name}: {array} = {}", values()),
+        1..=MOST_SHOWN => format!("{name}: {array} = [{}]", values()),
+        _ => format!("{name}: {array}"),
+    }
+}

@@ -1,0 +1,91 @@
+//! `loopglass show`: prints the stages of compiling a kernel.
+
+use std::path::{Path, PathBuf};
+
+use loopglass_inspect::Arch;
+use loopglass_ir::{DeviceKind, Target};
+
+use super::io;
+use super::select::Selectors;
+use crate::pipeline::DEFAULT_GPU;
+use crate::{Device, Error, Kernel, Outline, Result, Stage, Status};
+
+/// Print a stage of compiling a kernel. Needs no inputs and no GPU
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Selectors,
+    /// typed, schedule, scheduled, lowered, listing, c, asm, cuda, ptx or sass
+    #[arg(long, default_value = "listing", conflicts_with = "all")]
+    stage: Stage,
+    /// Write every stage to a file in this folder
+    #[arg(long, value_name = "DIR")]
+    all: Option<PathBuf>,
+    /// The GPU to compile for, such as sm_90 [default: this machine's, else sm_90]
+    #[arg(long, value_parser = architecture)]
+    arch: Option<u32>,
+}
+
+fn architecture(text: &str) -> std::result::Result<u32, String> {
+    match text.parse::<Arch>().map_err(|error| error.to_string())? {
+        Arch { number: ..70, .. } => Err("kernels are compiled for sm_70 and later".to_owned()),
+        Arch { number, suffix: Some(_) } => {
+            Err(format!("kernels use no features beyond those of sm_{number}; ask for that"))
+        }
+        Arch { number, .. } => Ok(number),
+    }
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let kernel = args.select.kernel()?;
+    let given = args.select.given(&kernel, &args.select.assignments()?)?;
+    let outline = kernel.outline(args.select.case.as_deref(), &given)?;
+    match &args.all {
+        Some(folder) => args.write_all(&kernel, &outline, folder),
+        None => io::output(outline.show(args.stage, args.target(&kernel, args.stage)?)?).map(|()| Status::Done),
+    }
+}
+
+impl Args {
+    /// The stage decides the kind of device if it can; then `--on`, `--arch`, the schedule, and this machine.
+    fn target(&self, kernel: &Kernel, stage: Stage) -> Result<Target> {
+        let on = self.select.on;
+        let named = self.select.schedule.as_ref().and(kernel.written(DeviceKind::Gpu)).map(|block| block.device);
+        let asked = stage.device().or(on.map(Device::kind)).or(self.arch.map(|_| DeviceKind::Gpu)).or(named);
+        let present = || on.filter(|device| device.kind() == DeviceKind::Gpu).unwrap_or_else(Device::best);
+        match (asked, self.arch) {
+            _ if stage == Stage::Typed => Ok(DEFAULT_GPU),
+            (Some(DeviceKind::Cpu), _) => Device::Cpu.target(),
+            (_, Some(arch)) => Ok(Target::Gpu { arch }),
+            (Some(DeviceKind::Gpu), _) => {
+                Ok(present().target().ok().filter(|target| target.kind() == DeviceKind::Gpu).unwrap_or(DEFAULT_GPU))
+            }
+            (None, _) => present().target(),
+        }
+    }
+
+    /// A stage whose tool is missing does not keep the others from being written.
+    fn write_all(&self, kernel: &Kernel, outline: &Outline, folder: &Path) -> Result<Status> {
+        std::fs::create_dir_all(folder)
+            .map_err(|error| Error::refused(format!("cannot make {}: {error}", folder.display())))?;
+        let only_cpu = kernel.written(DeviceKind::Gpu).is_some_and(|block| block.device == DeviceKind::Cpu);
+        let mut missing: Vec<Error> = Vec::new();
+        for stage in Stage::ALL.into_iter().filter(|stage| !(only_cpu && stage.device() == Some(DeviceKind::Gpu))) {
+            match outline.show(stage, self.target(kernel, stage)?) {
+                Ok(text) => {
+                    let path = folder.join(format!("{}.{}", kernel.name(), stage.extension()));
+                    io::write(&path, text)?;
+                    io::output(format!("{}\n", path.display()))?;
+                }
+                Err(error) if error.status() == Status::Missing => {
+                    let reason =
+                        if missing.contains(&error) { "for the same reason".to_owned() } else { error.to_string() };
+                    io::note(format!("error: `{stage}` was not written: {reason}"));
+                    missing.push(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(if missing.is_empty() { Status::Done } else { Status::Missing })
+    }
+}

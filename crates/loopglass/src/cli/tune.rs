@@ -1,0 +1,116 @@
+//! `loopglass tune`: searches for the fastest schedule, prints it, and may save it.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use loopglass_ir::DeviceKind;
+
+use super::select::{self, Selectors};
+use super::{io, units};
+use crate::tune::Point;
+use crate::{Error, Result, Status, Trial, TuneOptions, Tuned};
+
+/// Search a schedule's tune parameters, or the automatic scheduler's choices, for the fastest
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Selectors,
+    /// How long to search: seconds, or with a unit as in 500ms, 90s or 5m
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    budget: Duration,
+    /// Save the best schedule in the file, and leave the rest of it as it is
+    #[arg(long)]
+    write: bool,
+    /// What to call a tuned automatic schedule [default: tuned, or tuned_cpu on a CPU]
+    #[arg(long)]
+    name: Option<String>,
+    /// The largest error that a winner's result may have, as a share of the largest expected value
+    #[arg(long, value_parser = select::tolerance)]
+    tolerance: Option<f64>,
+    /// Leave small arrays in the caches between calls
+    #[arg(long)]
+    warm: bool,
+}
+
+fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    let mut units = [("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)].into_iter();
+    let seconds =
+        units.find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds));
+    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("it must be a time, such as 90s or 5m")
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let (kernel, device, file) = (args.select.kernel()?, args.select.device(), &args.select.file);
+    if args.write && io::is_stdin(file) {
+        return Err(Error::refused("--write needs a file, and the source is standard input"));
+    }
+    let model = device.describe()?;
+    let completed = args.select.complete(&kernel)?;
+    let origin = select::origin(&completed).map_or(String::new(), |origin| format!(": {origin}"));
+    io::note(format!("tuning {} on {model}{origin}", kernel.name()));
+
+    let (bar, began) = (ProgressBar::new(args.budget.as_millis() as u64), Instant::now());
+    bar.set_style(ProgressStyle::with_template("{bar:30} {elapsed} {wide_msg}").expect("the template is sound"));
+    let (mut tried, mut best) = (0, f64::INFINITY);
+    let mut progress = |trial: &Trial| {
+        (tried, best) = (tried + 1, best.min(*trial.seconds.as_ref().unwrap_or(&best)));
+        bar.set_position(began.elapsed().as_millis() as u64);
+        bar.set_message(format!("{tried} tried, best {}", units::time(best)));
+    };
+    let options = TuneOptions { budget: args.budget, tolerance: args.tolerance, warm: args.warm };
+    let tuned = kernel.tune(device, &completed.inputs, options, &mut progress);
+    bar.finish_and_clear();
+    let tuned = tuned?;
+
+    io::note(summary(&tuned));
+    let default_name = if tuned.schedule.device == DeviceKind::Gpu { "tuned" } else { "tuned_cpu" };
+    let name = if tuned.is_written { &tuned.schedule.name } else { args.name.as_deref().unwrap_or(default_name) };
+    io::output(tuned.block(name)?)?;
+    if args.write {
+        if io::read_text(file)? != kernel.source().text() {
+            return Err(Error::refused(format!("{} changed during the search, and was not written", file.display())));
+        }
+        io::write(file, tuned.rewritten(name)?)?;
+        let is_first = kernel
+            .schedules()
+            .find(|block| block.device == tuned.schedule.device)
+            .is_none_or(|first| &*first.name == name);
+        let hint = if is_first { String::new() } else { format!("; choose it with --schedule {name}") };
+        io::note(format!("saved as the schedule `{name}` in {}{hint}", file.display()));
+    }
+    Ok(Status::Done)
+}
+
+/// How many of the fastest candidates, and of those that were dropped, are listed.
+const MOST_LISTED: usize = 5;
+
+fn summary(tuned: &Tuned) -> String {
+    let spelt =
+        |values: &Point| values.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
+    let mut timed: Vec<(f64, &Point)> =
+        tuned.trials.iter().filter_map(|trial| Some((*trial.seconds.as_ref().ok()?, &trial.values))).collect();
+    timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let end = if tuned.exhausted { "which is all that there are" } else { "until the budget was spent" };
+    let mut lines =
+        vec![format!("tried {} and dropped {}, {end}", tuned.trials.len(), tuned.trials.len() - timed.len())];
+    lines.extend(
+        timed
+            .iter()
+            .take(MOST_LISTED)
+            .map(|(seconds, values)| format!("{:>10}  {}", units::time(*seconds), spelt(values))),
+    );
+    let mut dropped: Vec<(&Error, &Point)> =
+        tuned.trials.iter().filter_map(|trial| Some((trial.seconds.as_ref().err()?, &trial.values))).collect();
+    dropped.sort_by_key(|(error, _)| error.status() != Status::Failed);
+    for (error, values) in dropped.into_iter().take(MOST_LISTED) {
+        let reason = error.to_string();
+        let reason = reason.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        lines.push(format!("{:>10}  {}: {reason}", "dropped", spelt(values)));
+    }
+    let gain = tuned.default_seconds.map_or(String::new(), |default| match default / tuned.seconds {
+        1.0 => ", the default".to_owned(),
+        gain => format!(", {gain:.2} times as fast as the default's {}", units::time(default)),
+    });
+    lines.push(format!("best: {}{gain}; its result is right", units::time(tuned.seconds)));
+    lines.join("\n")
+}

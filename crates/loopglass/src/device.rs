@@ -1,0 +1,117 @@
+//! Where a kernel runs.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+
+use loopglass_ir::{DeviceKind, Target};
+use loopglass_runtime::{Array, Cpu, Cuda, Device as Hardware, Module, Stream};
+
+use crate::pipeline::DEFAULT_GPU;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Device {
+    /// All cores, with SIMD.
+    Cpu,
+    /// The NVIDIA GPU with this number.
+    Cuda(u32),
+    /// The simulator: runs the GPU program on the host, and stops at a race or a read of unset memory.
+    Sim,
+    /// The interpreter: runs the loops as they are written.
+    Interp,
+}
+
+/// A program's code, compiled and loaded.
+pub(crate) struct Loaded {
+    pub device: &'static dyn Hardware,
+    pub module: Arc<Box<dyn Module>>,
+    pub code: loopglass_emit::Source,
+}
+
+impl Device {
+    /// The first GPU if there is one, else the CPU.
+    pub fn best() -> Device {
+        if Cuda::count().is_ok() { Device::Cuda(0) } else { Device::Cpu }
+    }
+
+    /// The kind of schedule that it takes by default.
+    pub fn kind(self) -> DeviceKind {
+        match self {
+            Device::Cpu | Device::Interp => DeviceKind::Cpu,
+            Device::Cuda(_) | Device::Sim => DeviceKind::Gpu,
+        }
+    }
+
+    /// The model, or an error that says what is missing.
+    pub fn describe(self) -> Result<String> {
+        let hardware = self.open()?;
+        Ok(match self {
+            Device::Cpu => format!("{}, {} threads", hardware.name(), hardware.workers()),
+            Device::Cuda(_) => hardware.name(),
+            Device::Sim => "the GPU simulator".to_owned(),
+            Device::Interp => "the interpreter".to_owned(),
+        })
+    }
+
+    /// A copy of a host array in this device's memory.
+    pub fn upload(self, array: &Array<'_>) -> Result<Array<'static>> {
+        crate::inputs::require_host("the array", array)?;
+        Ok(array.to_device(self.open()?, Stream::default())?)
+    }
+
+    /// A copy on the host of an array in this device's memory, made after the work on the default stream.
+    pub fn download(self, array: &Array<'_>) -> Result<Array<'static>> {
+        let hardware = self.open()?;
+        if array.place() != hardware.place() {
+            return Err(Error::refused(format!("the array does not lie on {self}")));
+        }
+        Ok(array.to_host(hardware, Stream::default())?)
+    }
+
+    /// The hardware whose memory it uses.
+    pub(crate) fn open(self) -> Result<&'static dyn Hardware> {
+        static CPU: OnceLock<Cpu> = OnceLock::new();
+        match self {
+            Device::Cuda(ordinal) => Ok(Cuda::open(ordinal)?),
+            _ => Ok(Cpu::open().map(|cpu| CPU.get_or_init(|| cpu))?),
+        }
+    }
+
+    /// What code is made for.
+    pub fn target(self) -> Result<Target> {
+        if self == Device::Sim { Ok(DEFAULT_GPU) } else { Ok(self.open()?.target()) }
+    }
+
+    pub(crate) fn load(self, code: &loopglass_emit::Source) -> Result<Box<dyn Module>> {
+        match self {
+            Device::Cuda(ordinal) => Ok(Box::new(Cuda::open(ordinal)?.load(code)?)),
+            // SAFETY: the pipeline emitted this code, as C since the device is the CPU.
+            _ => Ok(Box::new(unsafe { Cpu::open()?.load(code)? })),
+        }
+    }
+}
+
+/// Its spelling after `--on`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Device::Cpu => f.write_str("cpu"),
+            Device::Cuda(0) => f.write_str("cuda"),
+            Device::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+            Device::Sim => f.write_str("sim"),
+            Device::Interp => f.write_str("interp"),
+        }
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Device> {
+        let numbered = text.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Device::Cuda);
+        let plain = [Device::Cpu, Device::Cuda(0), Device::Sim, Device::Interp];
+        let found = numbered.or_else(|| plain.into_iter().find(|device| device.to_string() == text));
+        found.ok_or_else(|| Error::refused("the devices are cuda, cuda:N, cpu, sim and interp"))
+    }
+}

@@ -1,0 +1,190 @@
+//! A kernel of a source file, with the choices that decide how it is compiled.
+
+use std::sync::Arc;
+
+use loopglass_ir::{DeviceKind, Name};
+use loopglass_runtime::Input;
+use loopglass_syntax::{Constant, ScheduleBlock, Shape, Signature};
+
+use crate::call::{CallKey, Compiled};
+use crate::memo::Memo;
+use crate::source::unknown;
+use crate::{Error, Inputs, Result, Setting, Source};
+
+/// A kernel that is ready to be called. It compiles itself for each kind of call on first use.
+///
+/// Clones share what has been compiled, and may be used from many threads.
+#[derive(Clone)]
+pub struct Kernel {
+    source: Source,
+    position: usize,
+    pub(crate) choice: Choice,
+    pub(crate) strict: bool,
+    pub(crate) unchecked: bool,
+    pub(crate) compiled: Arc<Memo<CallKey, Compiled>>,
+}
+
+/// Which schedule a kernel runs under.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Choice {
+    /// The file's first for the kind of device, else the automatic one.
+    Default,
+    Automatic,
+    Written(Name),
+    /// The loops as they are written, one after another.
+    Plain,
+}
+
+/// A kernel with its compile-time and `tune` parameters fixed.
+#[derive(Clone, Debug)]
+pub(crate) struct Instance {
+    pub typed: Arc<loopglass_ir::Kernel>,
+    pub parameters: Vec<(Name, Constant)>,
+    pub tuned: Vec<(Name, i64)>,
+}
+
+impl Kernel {
+    pub(crate) fn new(source: Source, position: usize) -> Kernel {
+        Kernel { source, position, choice: Choice::Default, strict: false, unchecked: false, compiled: Arc::default() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.signature().name
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// The kernel's parameters, arguments and sizes.
+    pub fn signature(&self) -> &Signature {
+        &self.source.items().kernels[self.position]
+    }
+
+    /// The schedules that the file has for this kernel.
+    pub fn schedules(&self) -> impl Iterator<Item = &ScheduleBlock> {
+        self.source.items().schedules.iter().filter(|block| &*block.kernel == self.name())
+    }
+
+    /// This kernel under the schedule of that name, or under the automatic one for `auto`.
+    pub fn with_schedule(&self, name: &str) -> Result<Kernel> {
+        match self.schedules().find(|block| &*block.name == name) {
+            Some(block) => Ok(self.choosing(Choice::Written(block.name.clone()))),
+            None if name == "auto" => Ok(self.choosing(Choice::Automatic)),
+            None => {
+                let names = self.schedules().map(|block| &*block.name).chain(["auto"]);
+                Err(unknown(&format!("`{}`", self.name()), "schedule", name, names))
+            }
+        }
+    }
+
+    /// With `true`, nothing is fused and no float accumulation is reordered: every device gives the interpreter's bits.
+    pub fn strict(&self, strict: bool) -> Kernel {
+        Kernel { strict, compiled: Arc::default(), ..self.clone() }
+    }
+
+    /// With `true`, the indices that the sizes at launch do not settle are not tested.
+    ///
+    /// # Safety
+    /// Every call must keep those indices in range, and those divisors from 0.
+    pub unsafe fn unchecked(&self, unchecked: bool) -> Kernel {
+        Kernel { unchecked, compiled: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn choosing(&self, choice: Choice) -> Kernel {
+        Kernel { choice, compiled: Arc::default(), ..self.clone() }
+    }
+
+    /// The written schedule that a device of this kind runs, if it runs one.
+    pub(crate) fn written(&self, kind: DeviceKind) -> Option<&ScheduleBlock> {
+        match &self.choice {
+            Choice::Default => self.schedules().find(|block| block.device == kind),
+            Choice::Written(name) => {
+                let named = || self.schedules().filter(|block| block.name == *name);
+                named().find(|block| block.device == kind).or_else(|| named().next())
+            }
+            Choice::Automatic | Choice::Plain => None,
+        }
+    }
+
+    /// Whether the name is that of an array parameter.
+    pub(crate) fn takes_array(&self, name: &str) -> bool {
+        self.signature().arguments.iter().any(|argument| &*argument.name == name && argument.rank.is_some())
+    }
+
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.signature().names().any(|own| &**own == name)
+    }
+
+    /// The error for a name that is neither the kernel's nor among these of its schedule.
+    pub(crate) fn unknown_name<'a>(&'a self, name: &str, tunables: impl IntoIterator<Item = &'a Name>) -> Error {
+        let names = self.signature().names().chain(tunables).map(|name| &**name);
+        unknown(&format!("`{}`", self.name()), "argument, size or parameter", name, names)
+    }
+
+    /// Fixes the compile-time parameters, from their own values or from the arrays, and types the kernel.
+    pub(crate) fn instance(&self, inputs: &Inputs<'_>) -> Result<Instance> {
+        let signature = self.signature();
+        let (mut given, mut shapes, mut tuned) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, setting) in &inputs.0 {
+            let constant = constant(setting);
+            if let Some(parameter) = signature.parameters.iter().find(|parameter| parameter.name == *name) {
+                let kind = parameter.default.kind();
+                let wrong = || Error::refused(format!("the compile-time parameter `{name}` must be {kind}"));
+                given.push((name.clone(), constant.filter(|constant| constant.kind() == kind).ok_or_else(wrong)?));
+            } else if !self.has_name(name) {
+                tuned.push((name.clone(), self.tuned_value(name, constant)?));
+            } else if let Setting::Type(ty) = setting {
+                return Err(Error::refused(format!("`{name}` is not a type parameter, and cannot be {ty}")));
+            } else if let Some(array) = setting.as_array().filter(|_| self.takes_array(name)) {
+                shapes.push(Shape { argument: name.clone(), ty: array.ty(), extents: array.shape().to_vec() });
+            } else if let Some(value @ Constant::Int(_)) = constant.filter(|_| !self.takes_array(name)) {
+                given.push((name.clone(), value));
+            }
+        }
+        let parameters = self.source.items().infer(&signature.name, &given, &shapes);
+        let parameters = parameters.map_err(|errors| self.source.refusal(&errors))?;
+        Ok(Instance { typed: self.source.typed(&signature.name, &parameters)?, parameters, tuned })
+    }
+
+    /// The automatic schedule's choices are known only once it is made, so this refuses only what is surely a slip.
+    fn tuned_value(&self, name: &Name, value: Option<Constant>) -> Result<i64> {
+        let written = || self.schedules().flat_map(|block| &block.tunables);
+        let is_written = written().any(|tunable| tunable == name);
+        let near = loopglass_syntax::nearest(name, self.signature().names().map(|name| &**name));
+        match value {
+            Some(Constant::Int(value)) if is_written || near.is_none() => Ok(value),
+            _ if is_written => Err(Error::refused(format!("the `tune` parameter `{name}` must be an integer"))),
+            _ => Err(self.unknown_name(name, written())),
+        }
+    }
+}
+
+impl std::fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Kernel({} in {})", self.name(), self.source.name())
+    }
+}
+
+fn constant(setting: &Setting<'_>) -> Option<Constant> {
+    match setting.copied()? {
+        Setting::Type(ty) => Some(Constant::Type(ty)),
+        Setting::Input(Input::Int(value)) => value.try_into().ok().map(Constant::Int),
+        Setting::Input(Input::Bool(value)) => Some(Constant::Bool(value)),
+        Setting::Input(_) => None,
+    }
+}
+
+impl Instance {
+    /// The inputs that are left for the launch: arrays, scalars and sizes.
+    pub fn launch_inputs<'a>(&self, inputs: Inputs<'a>) -> Vec<(Name, Input<'a>)> {
+        let fixed = |name: &Name| {
+            self.parameters.iter().any(|(own, _)| own == name) || self.tuned.iter().any(|(own, _)| own == name)
+        };
+        let at_launch = |(name, setting)| match setting {
+            Setting::Input(input) if !fixed(&name) => Some((name, input)),
+            _ => None,
+        };
+        inputs.0.into_iter().filter_map(at_launch).collect()
+    }
+}

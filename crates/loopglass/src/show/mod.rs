@@ -1,0 +1,191 @@
+//! A kernel compiled but not run, and the text of each of its stages.
+
+use std::fmt;
+use std::str::FromStr;
+
+use loopglass_inspect::{Report, occupancy};
+use loopglass_ir::{DeviceKind, Facts, Program, Schedule, Target, print};
+use loopglass_toolchain::{COptions, Cubin, CudaOptions, Tool};
+
+use crate::kernel::Instance;
+use crate::pipeline::Plan;
+use crate::{Error, Inputs, Kernel, Result};
+
+mod listing;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Typed,
+    Schedule,
+    Scheduled,
+    Lowered,
+    Listing,
+    C,
+    Asm,
+    Cuda,
+    Ptx,
+    Sass,
+}
+
+impl Stage {
+    pub const ALL: [Stage; 10] = {
+        use Stage::*;
+        [Typed, Schedule, Scheduled, Lowered, Listing, C, Asm, Cuda, Ptx, Sass]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["typed", "schedule", "scheduled", "lowered", "listing", "c", "asm", "cuda", "ptx", "sass"][self as usize]
+    }
+
+    /// How the name of a file that holds it ends.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Stage::Typed => "typed.lg",
+            Stage::Schedule => "schedule.lg",
+            Stage::Asm => "s",
+            Stage::Cuda => "cu",
+            _ => self.name(),
+        }
+    }
+
+    /// The one kind of device that has this stage, if the other has not.
+    pub fn device(self) -> Option<DeviceKind> {
+        match self {
+            Stage::C | Stage::Asm => Some(DeviceKind::Cpu),
+            Stage::Cuda | Stage::Ptx | Stage::Sass => Some(DeviceKind::Gpu),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Stage {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Stage> {
+        let unknown = || Error::refused(format!("the stages are {}", Stage::ALL.map(Stage::name).join(", ")));
+        Stage::ALL.into_iter().find(|stage| stage.name() == text).ok_or_else(unknown)
+    }
+}
+
+/// A kernel with its compile-time parameters fixed, and what is known of its arguments. It needs no arrays.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    kernel: Kernel,
+    instance: Instance,
+    facts: Facts,
+}
+
+/// A kernel that is scheduled, proved, lowered and written out for one target.
+#[derive(Debug)]
+pub struct Build {
+    kernel: Kernel,
+    plan: Plan,
+    program: Program,
+    code: loopglass_emit::Source,
+}
+
+impl Kernel {
+    /// The kernel as it would be compiled for the inputs that [`Kernel::complete`] gives, found without making them.
+    /// Sizes that stay unknown may have any value, and arrays that are not given are row-major and aligned.
+    pub fn outline(&self, case: Option<&str>, given: &Inputs<'_>) -> Result<Outline> {
+        let (instance, facts) = self.facts(case, given)?;
+        Ok(Outline { kernel: self.clone(), instance, facts })
+    }
+}
+
+impl Outline {
+    pub fn typed(&self) -> &loopglass_ir::Kernel {
+        &self.instance.typed
+    }
+
+    pub fn build(&self, target: Target) -> Result<Build> {
+        let plan = self.kernel.plan(&self.instance, self.facts.clone(), target)?;
+        let program = self.kernel.lower(&plan)?;
+        Ok(Build { kernel: self.kernel.clone(), code: self.kernel.emit(&program), plan, program })
+    }
+
+    /// The text of one stage. The compiler goes no further than that stage needs.
+    pub fn show(&self, stage: Stage, target: Target) -> Result<String> {
+        if stage.device().is_some_and(|kind| kind != target.kind()) {
+            return Err(Error::refused(format!("the stage `{stage}` does not exist for {target:?}")));
+        }
+        let plan = || self.kernel.plan(&self.instance, self.facts.clone(), target);
+        let build = || self.build(target);
+        Ok(match stage {
+            Stage::Typed => print::kernel(self.typed()),
+            Stage::Schedule => print::schedule(&plan()?.schedule),
+            Stage::Scheduled => print::kernel(&plan()?.scheduled),
+            Stage::Lowered => print::program(&build()?.program),
+            Stage::Listing => build().map(|build| listing::listing(&build.plan, &build.program))?,
+            Stage::C | Stage::Cuda => build()?.code.readable(),
+            Stage::Asm => {
+                let code = build()?.code;
+                loopglass_toolchain::c_assembly(&code.text, COptions { strict: code.strict }).map_err(Error::missing)?
+            }
+            Stage::Ptx => build()?.cubin()?.ptx,
+            Stage::Sass => {
+                let cubin = build()?.cubin()?.cubin;
+                let listed = Tool::Nvdisasm.find().and_then(|tool| tool.run_on(&cubin, "cubin", &["-c", "-g"]));
+                listed.map_err(Error::missing)?.stdout
+            }
+        })
+    }
+}
+
+impl Build {
+    pub fn schedule(&self) -> &Schedule {
+        &self.plan.schedule
+    }
+
+    /// The sizes and layouts that the code may be run with.
+    pub fn facts(&self) -> &Facts {
+        &self.plan.facts
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The C or CUDA, with one function for each of the program's launches.
+    pub fn code(&self) -> &loopglass_emit::Source {
+        &self.code
+    }
+
+    /// Compiles GPU code with NVRTC, which needs no GPU.
+    pub fn cubin(&self) -> Result<Cubin> {
+        cubin(&self.code, self.plan.options.target)
+    }
+
+    /// The kernel report of GPU code: one record for each launch, in order.
+    pub fn report(&self) -> Result<Report> {
+        report(&self.code, self.plan.options.target, self.kernel.source().name())
+    }
+}
+
+fn cubin(code: &loopglass_emit::Source, target: Target) -> Result<Cubin> {
+    let Target::Gpu { arch } = target else { return Err(Error::refused("only code for a GPU has a cubin")) };
+    let options = CudaOptions { strict: code.strict, ..CudaOptions::new(format!("sm_{arch}")) };
+    loopglass_toolchain::compile_cuda(&code.text, &options).map_err(Error::missing)
+}
+
+pub(crate) fn report(code: &loopglass_emit::Source, target: Target, origin: &str) -> Result<Report> {
+    let built = cubin(code, target)?;
+    let read = loopglass_inspect::read_cubin(built.cubin, Some(built.ptx), origin).map_err(Error::refused)?;
+    let mut report = Report::default();
+    for function in &code.functions {
+        if let Some(mut kernel) = read.kernels.iter().find(|kernel| kernel.symbol == function.name).cloned() {
+            let block_threads = Some(function.block.iter().map(|&size| u64::from(size)).product());
+            kernel.block_threads = block_threads;
+            let dynamic_shared_bytes = Some(function.dynamic_shared_bytes);
+            occupancy::derive(&mut kernel, occupancy::Launch { block_threads, dynamic_shared_bytes });
+            report.push(kernel);
+        }
+    }
+    Ok(report)
+}

@@ -1,0 +1,156 @@
+//! A parsed `.lg` file.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use loopglass_ir::{Diagnostic, Name};
+use loopglass_runtime::Module;
+use loopglass_syntax::{Constant, File};
+
+use crate::device::Loaded;
+use crate::memo::Memo;
+use crate::{Device, Error, Kernel, Result, Status};
+
+/// A parsed source file. Clones share it, and the kernels that have been typed from it.
+#[derive(Clone)]
+pub struct Source(Arc<Parsed>);
+
+struct Parsed {
+    name: String,
+    /// Absolute. Cases find their files beside it.
+    path: PathBuf,
+    text: String,
+    file: File,
+    typed: Memo<(Name, Vec<(Name, Constant)>), loopglass_ir::Kernel>,
+    /// By device, text and strictness. Calls of many sizes share one.
+    modules: Memo<(Device, String, bool), Box<dyn Module>>,
+}
+
+impl Source {
+    /// Reads and parses a file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Source> {
+        let path = path.as_ref();
+        Source::named(crate::cli::io::read_text(path)?, &crate::cli::io::name(path), path)
+    }
+
+    /// Parses text. The files that its cases name are looked for in the working folder.
+    pub fn parse(text: impl Into<String>) -> Result<Source> {
+        Source::named(text.into(), "<text>", Path::new("text.lg"))
+    }
+
+    pub(crate) fn named(text: String, name: &str, path: &Path) -> Result<Source> {
+        let file = loopglass_syntax::parse(&text).map_err(|errors| located(Status::Refused, &errors, name, &text))?;
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Ok(Source(Arc::new(Parsed {
+            name: name.to_owned(),
+            path,
+            text,
+            file,
+            typed: Memo::default(),
+            modules: Memo::default(),
+        })))
+    }
+
+    /// The file's name in messages.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The headings of the file's kernels, schedules, cases and expectations.
+    pub fn items(&self) -> &File {
+        &self.0.file
+    }
+
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let kernels = &self.items().kernels;
+        match kernels.iter().position(|kernel| &*kernel.name == name) {
+            Some(position) => Ok(Kernel::new(self.clone(), position)),
+            None => Err(unknown(self.name(), "kernel", name, kernels.iter().map(|kernel| &*kernel.name))),
+        }
+    }
+
+    /// The one kernel that no other kernel and no case calls.
+    pub fn main_kernel(&self) -> Result<Kernel> {
+        let uncalled = self.items().kernels.iter().filter(|kernel| !kernel.called);
+        match uncalled.map(|kernel| &*kernel.name).collect::<Vec<_>>().as_slice() {
+            [only] => self.kernel(only),
+            [] => match self.items().kernels.as_slice() {
+                [only] => self.kernel(&only.name),
+                [] => Err(Error::refused(format!("{} has no kernel", self.name()))),
+                all => Err(self.ambiguous(all.iter().map(|kernel| &*kernel.name))),
+            },
+            several => Err(self.ambiguous(several.iter().copied())),
+        }
+    }
+
+    fn ambiguous<'a>(&self, kernels: impl Iterator<Item = &'a str>) -> Error {
+        Error::refused(format!("{} has several kernels; choose one with --kernel: {}", self.name(), listed(kernels)))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// A kernel's loop tree, for a value of each of its compile-time parameters.
+    pub(crate) fn typed(&self, kernel: &Name, parameters: &[(Name, Constant)]) -> Result<Arc<loopglass_ir::Kernel>> {
+        let make = || self.items().kernel(kernel, parameters).map_err(|errors| self.refusal(&errors));
+        self.0.typed.get_or_make((kernel.clone(), parameters.to_vec()), make)
+    }
+
+    /// Compiles and loads code that was emitted for one of this file's kernels.
+    pub(crate) fn load_on(&self, device: Device, code: loopglass_emit::Source) -> Result<Loaded> {
+        let module = self.0.modules.get_or_make((device, code.text.clone(), code.strict), || device.load(&code))?;
+        Ok(Loaded { device: device.open()?, module, code })
+    }
+
+    /// An error that points into this file.
+    pub fn error(&self, status: Status, diagnostics: &[Diagnostic]) -> Error {
+        located(status, diagnostics, self.name(), self.text())
+    }
+
+    pub(crate) fn refusal(&self, diagnostics: &[Diagnostic]) -> Error {
+        self.error(Status::Refused, diagnostics)
+    }
+
+    /// An error from running `kernel`, shown in the source if it has a place there.
+    pub(crate) fn run_error(&self, kernel: &loopglass_ir::Kernel, error: loopglass_runtime::Error) -> Error {
+        match error {
+            loopglass_runtime::Error::Fault(fault) => self.error(Status::Fault, &[fault.describe(kernel)]),
+            loopglass_runtime::Error::Hazard(hazard) => {
+                let hazard = hazard.note("found by the simulator; without --unchecked, this is a bug in Loopglass");
+                self.error(Status::Fault, &[hazard])
+            }
+            other => other.into(),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Source({})", self.name())
+    }
+}
+
+fn located(status: Status, diagnostics: &[Diagnostic], name: &str, text: &str) -> Error {
+    Error::located(status, |colour| loopglass_syntax::render(diagnostics, name, text, colour))
+}
+
+fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    names.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// The error for a name that `owner` does not have, with the nearest that it has, or else all of them.
+pub(crate) fn unknown<'a>(owner: &str, kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    let known: Vec<&str> = known.into_iter().collect();
+    let hint = match loopglass_syntax::nearest(name, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => "it has none".to_owned(),
+        None => format!("it has {}", listed(known)),
+    };
+    Error::refused(format!("{owner} has no {kind} called `{name}`; {hint}"))
+}

@@ -1,0 +1,309 @@
+//! Searches the `tune` parameters of a written schedule, or the automatic scheduler's own choices, for the fastest.
+//!
+//! The search tries the untried points that are nearest to the best so far: first those that differ in one parameter,
+//! then in two, and so on until the grid or the time is used up. A candidate takes the lead only with a right result.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use loopglass_ir::{Name, Schedule, Tunable};
+use rustc_hash::FxHashSet;
+
+use crate::bench::rig::Rig;
+use crate::bench::timing::Pace;
+use crate::call::{Compiled, Engine};
+use crate::kernel::Choice;
+use crate::{Device, Error, Inputs, Kernel, Result, Status};
+
+mod save;
+
+#[derive(Clone, Copy, Debug)]
+pub struct TuneOptions {
+    /// No candidate is started after this time. The default is always tried.
+    pub budget: Duration,
+    pub tolerance: Option<f64>,
+    /// Leave small arguments in the caches from one call to the next.
+    pub warm: bool,
+}
+
+impl Default for TuneOptions {
+    fn default() -> Self {
+        TuneOptions { budget: Duration::from_secs(30), tolerance: None, warm: false }
+    }
+}
+
+/// A value for each parameter that is searched.
+pub type Point = Vec<(Name, i64)>;
+
+/// One candidate.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub values: Point,
+    /// Its median time, or why it was dropped: it was refused, could not launch, or gave a wrong result.
+    pub seconds: Result<f64>,
+}
+
+/// The outcome of a search.
+#[derive(Clone, Debug)]
+pub struct Tuned {
+    kernel: Kernel,
+    /// The best schedule.
+    pub schedule: Schedule,
+    /// Whether that is a written one, with other values.
+    pub is_written: bool,
+    pub values: Point,
+    /// The times of the best candidate and of the default, measured again after the search.
+    pub seconds: f64,
+    pub default_seconds: Option<f64>,
+    /// The candidates whose code differed, in the order in which they were tried.
+    pub trials: Vec<Trial>,
+    /// Whether every point was tried within the budget.
+    pub exhausted: bool,
+}
+
+/// The most candidates that are compiled at once.
+const MOST_AT_ONCE: usize = 16;
+
+/// Times differ by this much from run to run, so a smaller gain is no reason to leave the default.
+const NOISE: f64 = 0.01;
+
+impl Kernel {
+    /// Tunes on host inputs, which are left as they are. `tune` parameters among them are held at their values.
+    ///
+    /// With no schedule chosen, this takes the file's first for the device that has `tune` parameters, and else the
+    /// automatic one. `progress` is told of each candidate.
+    pub fn tune(
+        &self,
+        device: Device,
+        inputs: &Inputs<'_>,
+        options: TuneOptions,
+        progress: &mut dyn FnMut(&Trial),
+    ) -> Result<Tuned> {
+        let tunable = self.schedules().find(|block| block.device == device.kind() && !block.tunables.is_empty());
+        let kernel = match self.choice {
+            Choice::Default => {
+                self.choosing(tunable.map_or(Choice::Automatic, |block| Choice::Written(block.name.clone())))
+            }
+            _ => self.clone(),
+        };
+        let rig = Rig::new(&kernel, device, inputs, options.warm)?;
+        let written = match kernel.written(device.kind()) {
+            Some(block) if block.tunables.is_empty() => {
+                let name = &block.name;
+                return Err(Error::refused(format!(
+                    "the schedule `{name}` has no `tune` parameter; add one, or tune `auto`"
+                )));
+            }
+            Some(block) => {
+                let parameters = &rig.call().compiled.instance.parameters;
+                let schedule = kernel.source().items().schedule(kernel.name(), &block.name, parameters, rig.fixed());
+                Some(schedule.map_err(|errors| kernel.source().refusal(&errors))?.tunables)
+            }
+            None => None,
+        };
+        let is_written = written.is_some();
+        let mut search =
+            Search { kernel, rig, options, trials: Vec::new(), codes: FxHashSet::default(), leaders: Vec::new() };
+        let exhausted = search.explore(written, progress)?;
+        search.conclude(is_written, exhausted)
+    }
+}
+
+struct Leader {
+    values: Point,
+    compiled: Arc<Compiled>,
+    seconds: f64,
+}
+
+struct Search<'a> {
+    kernel: Kernel,
+    rig: Rig<'a>,
+    options: TuneOptions,
+    trials: Vec<Trial>,
+    /// The lowered programs that have been timed. Many points give the same one.
+    codes: FxHashSet<String>,
+    /// Each candidate that took the lead, in order.
+    leaders: Vec<Leader>,
+}
+
+impl Search<'_> {
+    /// Says whether it tried every point. The automatic scheduler's choices may differ from one leader to the next.
+    fn explore(&mut self, written: Option<Vec<Tunable>>, progress: &mut dyn FnMut(&Trial)) -> Result<bool> {
+        let compile = self.rig.compiler();
+        let default = compile(&self.kernel, &[]);
+        let mut space = match (written, &default) {
+            (Some(space), _) => space,
+            (None, default) => default.clone()?.plan.as_ref().map_or(Vec::new(), |plan| plan.schedule.tunables.clone()),
+        };
+        let fixed = self.rig.fixed().to_vec();
+        let is_free = |tunable: &Tunable| !fixed.iter().any(|(name, _)| *name == tunable.name);
+        space.retain(is_free);
+        let mut tried = FxHashSet::from_iter([centre(&space)]);
+        self.attempt(centre(&space), default, progress)?;
+
+        let began = Instant::now();
+        let at_once = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_AT_ONCE);
+        loop {
+            if let Some(plan) = self.leaders.last().and_then(|leader| leader.compiled.plan.as_ref()) {
+                space = plan.schedule.tunables.iter().filter(|tunable| is_free(tunable)).cloned().collect();
+            }
+            let batch = nearest(&space, &tried, at_once);
+            if batch.is_empty() || began.elapsed() >= self.options.budget {
+                return Ok(batch.is_empty());
+            }
+            let compiled = in_parallel(&batch, |point| compile(&self.kernel, point));
+            for (point, compiled) in batch.into_iter().zip(compiled) {
+                if began.elapsed() < self.options.budget {
+                    tried.insert(point.clone());
+                    self.attempt(point, compiled, progress)?;
+                }
+            }
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        values: Point,
+        compiled: Result<Arc<Compiled>>,
+        progress: &mut dyn FnMut(&Trial),
+    ) -> Result<()> {
+        if let Ok(Engine::Native(host, loaded)) = compiled.as_ref().map(|compiled| &compiled.engine) {
+            let program = host.program();
+            if !self.codes.insert(format!("{}{}", loaded.code.text, loopglass_ir::print::program(program))) {
+                return Ok(());
+            }
+        }
+        let seconds = compiled.and_then(|compiled| self.measure(&values, compiled));
+        // Without a compiler or a working device no other candidate will fare better.
+        if self.trials.is_empty()
+            && let Err(error) = &seconds
+            && error.status() == Status::Missing
+        {
+            return Err(error.clone());
+        }
+        let trial = Trial { values, seconds };
+        progress(&trial);
+        self.trials.push(trial);
+        Ok(())
+    }
+
+    fn measure(&mut self, values: &Point, compiled: Arc<Compiled>) -> Result<f64> {
+        self.rig.mount(&self.kernel, compiled.clone());
+        self.rig.warm_up()?;
+        let seconds = self.rig.time(Pace::Quick)?.0.median;
+        if self.leaders.last().is_none_or(|leader| seconds < leader.seconds) {
+            let verification = self.rig.verify(self.options.tolerance)?;
+            if let Some(wrong) = verification.outputs.iter().find(|output| !output.passed()) {
+                return Err(Error::new(Status::Failed, format!("wrong result: {wrong}")));
+            }
+            self.leaders.push(Leader { values: values.clone(), compiled, seconds });
+        }
+        Ok(seconds)
+    }
+
+    /// Times the last few leaders and the default with care, since a search favours lucky measurements.
+    fn conclude(mut self, is_written: bool, exhausted: bool) -> Result<Tuned> {
+        let has_default = self.trials[0].seconds.is_ok();
+        let mut finalists = std::mem::take(&mut self.leaders);
+        if finalists.len() > 4 {
+            finalists.drain(1..finalists.len() - 3);
+        }
+        for finalist in &mut finalists {
+            self.rig.mount(&self.kernel, finalist.compiled.clone());
+            finalist.seconds = self.rig.time(Pace::Careful)?.0.median;
+        }
+        let Some(fastest) = finalists.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)) else {
+            return Err(self.trials.swap_remove(0).seconds.expect_err("a candidate that runs first takes the lead"));
+        };
+        let default = finalists.first().filter(|_| has_default);
+        let best = default.filter(|default| default.seconds <= fastest.seconds * (1.0 + NOISE)).unwrap_or(fastest);
+        Ok(Tuned {
+            schedule: best.compiled.plan.as_ref().expect("compiled code has a plan").schedule.clone(),
+            is_written,
+            values: best.values.clone(),
+            seconds: best.seconds,
+            default_seconds: default.map(|default| default.seconds),
+            kernel: self.kernel,
+            trials: self.trials,
+            exhausted,
+        })
+    }
+}
+
+fn centre(space: &[Tunable]) -> Point {
+    space.iter().map(|tunable| (tunable.name.clone(), tunable.chosen)).collect()
+}
+
+/// Up to `count` untried points, all at the least distance from the chosen values at which there are any.
+fn nearest(space: &[Tunable], tried: &FxHashSet<Point>, count: usize) -> Vec<Point> {
+    /// Offers each point that differs from `point` in `changes` of the parameters from number `first` on, until
+    /// `offer` has had enough.
+    fn vary(
+        space: &[Tunable],
+        point: &mut Point,
+        first: usize,
+        changes: usize,
+        offer: &mut dyn FnMut(&Point) -> bool,
+    ) -> bool {
+        if changes == 0 {
+            return offer(point);
+        }
+        (first..space.len()).any(|axis| {
+            let Tunable { values, chosen, .. } = &space[axis];
+            let enough = values.iter().filter(|value| *value != chosen).any(|&value| {
+                point[axis].1 = value;
+                vary(space, point, axis + 1, changes - 1, offer)
+            });
+            point[axis].1 = *chosen;
+            enough
+        })
+    }
+    let at_distance = |changes| {
+        let mut batch = Vec::new();
+        vary(space, &mut centre(space), 0, changes, &mut |point| {
+            if !tried.contains(point) && !batch.contains(point) {
+                batch.push(point.clone());
+            }
+            batch.len() == count
+        });
+        batch
+    };
+    (1..=space.len()).map(at_distance).find(|batch| !batch.is_empty()).unwrap_or_default()
+}
+
+/// One thread for each item, with a stack that is deep enough for the compiler.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let spawn =
+            |item| std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, move || work(item));
+        let workers: Vec<_> = items.iter().map(|item| (item, spawn(item))).collect();
+        let finish = |(item, worker): (&T, std::io::Result<std::thread::ScopedJoinHandle<'_, R>>)| match worker {
+            Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => work(item),
+        };
+        workers.into_iter().map(finish).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_whole_grid_is_offered_once_and_the_nearest_points_first() {
+        let space = [("A", vec![1, 2, 3]), ("B", vec![4, 5]), ("C", vec![6, 7, 6])].map(|(name, values)| Tunable {
+            name: name.into(),
+            chosen: values[0],
+            values,
+        });
+        let (mut tried, mut distances) = (FxHashSet::from_iter([centre(&space)]), Vec::new());
+        while let batch @ [_, ..] = nearest(&space, &tried, 3).as_slice() {
+            for point in batch {
+                distances.push(point.iter().zip(centre(&space)).filter(|(own, centre)| *own != centre).count());
+                assert!(tried.insert(point.clone()));
+            }
+        }
+        assert_eq!(distances, [1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3]);
+    }
+}
