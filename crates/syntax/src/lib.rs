@@ -1,11 +1,28 @@
 //! Reads the Loopglass kernel language into a typed loop tree.
-#![allow(dead_code, unused_variables)]
+//!
+//! ```
+//! let file = loopglass_syntax::parse("kernel fill<N = 4>(out y: f32[N]) { for i in 0..N { y[i] = 0.5 * i } }").unwrap();
+//! let kernel = file.kernel("fill", &[]).unwrap();
+//! assert!(loopglass_ir::print::kernel(&kernel).contains("y[i] = 0.5 * f32(i)"));
+//! ```
+//!
+//! [`parse`] checks the syntax and what the items of a file say of one another. A kernel's body is typed only by
+//! [`File::kernel`], once its compile-time parameters have values.
 
+mod ast;
+mod elaborate;
 mod items;
+mod lexer;
+mod parser;
 mod report;
+mod resolve;
+mod schedule;
+
+use std::sync::Arc;
 
 use loopglass_ir::{Diagnostic, Kernel, Name, Schedule};
 
+use elaborate::Elaborator;
 pub use items::{
     Argument, Case, Constant, Expectation, Given, Parameter, Rule, ScheduleBlock, Setting, Shape, Signature, Source,
 };
@@ -18,11 +35,12 @@ pub struct File {
     pub schedules: Vec<ScheduleBlock>,
     pub cases: Vec<Case>,
     pub expectations: Vec<Expectation>,
+    tree: Arc<ast::File>,
 }
 
-/// Reads a file, or gives its errors in the order of the text. A kernel's body is typed by [`File::kernel`].
+/// Reads a file, or gives its errors in the order of the text.
 pub fn parse(text: &str) -> Result<File, Vec<Diagnostic>> {
-    Err(vec![Diagnostic::new("the parser is not written yet")])
+    resolve::resolve(parser::parse(text)?)
 }
 
 impl File {
@@ -39,12 +57,14 @@ impl File {
         given: &[(Name, Constant)],
         arrays: &[Shape],
     ) -> Result<Vec<(Name, Constant)>, Vec<Diagnostic>> {
-        Err(Vec::new())
+        let mut elaborator = self.elaborator();
+        let values = elaborator.infer(self.definition(kernel)?, given, arrays);
+        elaborator.finish(values)
     }
 
     /// The typed kernel. Compile-time parameters that are left out take their defaults.
     pub fn kernel(&self, name: &str, parameters: &[(Name, Constant)]) -> Result<Kernel, Vec<Diagnostic>> {
-        Err(Vec::new())
+        self.elaborator().instantiate(self.definition(name)?, parameters)
     }
 
     /// The schedule `name` of a kernel. `tune` parameters that are left out take their first value.
@@ -55,6 +75,23 @@ impl File {
         parameters: &[(Name, Constant)],
         tuned: &[(Name, i64)],
     ) -> Result<Schedule, Vec<Diagnostic>> {
-        Err(Vec::new())
+        let mut elaborator = self.elaborator();
+        elaborator.set_parameters(self.definition(kernel)?, parameters);
+        let blocks = || self.tree.schedules.iter().filter(|block| &*block.kernel.name == kernel);
+        let block = blocks().find(|block| &*block.name.name == name).ok_or_else(|| {
+            let error = Diagnostic::new(format!("`{kernel}` has no schedule `{name}`"));
+            vec![report::suggest(error, name, blocks().map(|block| &*block.name.name))]
+        })?;
+        let schedule = schedule::evaluate(&mut elaborator, block, tuned);
+        elaborator.finish(schedule)
+    }
+
+    fn elaborator(&self) -> Elaborator<'_> {
+        Elaborator::new(&self.tree, &self.kernels)
+    }
+
+    fn definition(&self, name: &str) -> Result<&ast::Kernel, Vec<Diagnostic>> {
+        let unknown = || Diagnostic::new(format!("the file has no kernel `{name}`"));
+        self.tree.kernel(name).ok_or_else(|| vec![report::suggest(unknown(), name, self.tree.kernel_names())])
     }
 }

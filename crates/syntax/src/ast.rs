@@ -1,0 +1,244 @@
+//! The source as a tree, with nothing yet looked up or typed.
+
+use loopglass_ir::{DeviceKind, Directive, Intent, Name, Named, Op, Span};
+use rustc_hash::FxHashMap;
+
+use crate::Expectation;
+
+/// How deep blocks, brackets and inlined calls may nest. Every later pass recurses over the tree.
+pub const DEEPEST: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct File {
+    pub kernels: Vec<Kernel>,
+    pub globals: Vec<Global>,
+    pub schedules: Vec<Schedule>,
+    pub cases: Vec<Case>,
+    pub expectations: Vec<Expectation>,
+    /// Positions in `kernels` and `globals`.
+    pub kernel_index: FxHashMap<Name, usize>,
+    pub global_index: FxHashMap<Name, usize>,
+    pub bytes: usize,
+}
+
+#[derive(Debug)]
+pub enum Global {
+    Const(Local),
+    Function(Function),
+}
+
+#[derive(Debug)]
+pub struct Kernel {
+    pub name: Named,
+    /// The compile-time parameters and their defaults.
+    pub parameters: Vec<(Named, Expr)>,
+    pub arguments: Vec<Argument>,
+    pub conditions: Vec<(Expr, String)>,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Debug)]
+pub struct Argument {
+    pub name: Named,
+    pub intent: Intent,
+    pub ty: Type,
+}
+
+#[derive(Debug)]
+pub struct Type {
+    pub element: Named,
+    /// `None` where no square brackets are written.
+    pub extents: Option<Vec<Expr>>,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: Named,
+    pub parameters: Vec<Named>,
+    pub body: Expr,
+}
+
+/// What follows `let`, `var` or `const`.
+#[derive(Debug)]
+pub struct Local {
+    pub name: Named,
+    pub ty: Option<Type>,
+    pub value: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub labels: Vec<Name>,
+    /// Without the blocks that it holds.
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StmtKind {
+    Let(Box<Local>),
+    Var(Box<Local>),
+    Const(Box<Local>),
+    Function(Box<Function>),
+    Assign(Box<Assign>),
+    For(Vec<Range>, Vec<Stmt>),
+    If(Box<Expr>, Vec<Stmt>, Vec<Stmt>),
+    While(Box<Expr>, Vec<Stmt>),
+    Break,
+    Continue,
+    Call(Box<Call>),
+}
+
+#[derive(Debug)]
+pub struct Assign {
+    pub target: Expr,
+    pub op: Option<Op>,
+    pub value: Expr,
+}
+
+/// `i in start..end step s reverse`.
+#[derive(Debug)]
+pub struct Range {
+    pub name: Named,
+    pub start: Expr,
+    pub end: Expr,
+    pub step: Option<Expr>,
+    pub reverse: bool,
+    pub span: Span,
+}
+
+/// A call of a kernel, `print` or `require`.
+#[derive(Debug)]
+pub struct Call {
+    pub callee: Named,
+    pub positional: Vec<Expr>,
+    /// Those in angle brackets too.
+    pub named: Vec<(Named, Expr)>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ExprKind {
+    Int(i128),
+    Float(f64),
+    Bool(bool),
+    Text(String),
+    Name(Name),
+    List(Vec<Expr>),
+    Index(Named, Vec<Expr>),
+    Call(Named, Vec<Expr>),
+    Unary(Op, Box<Expr>),
+    /// Binary operators applied from left to right. A long sum is flat, so that its length costs no stack.
+    Chain(Box<Expr>, Vec<(Op, Expr)>),
+    /// The condition and the two branches.
+    If(Box<[Expr; 3]>),
+    /// `{ let t = ..; e }`.
+    Block(Vec<Stmt>, Box<Expr>),
+    Reduce(Box<Reduction>),
+}
+
+#[derive(Debug)]
+pub struct Reduction {
+    pub name: Named,
+    pub term: Expr,
+    pub ranges: Vec<Range>,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Schedule {
+    pub name: Named,
+    pub kernel: Named,
+    pub device: DeviceKind,
+    pub tunables: Vec<(Named, Vec<Expr>)>,
+    pub steps: Vec<Step>,
+    pub span: Span,
+}
+
+/// A directive with 0 in place of each amount, and the expressions that give them.
+#[derive(Debug)]
+pub struct Step {
+    pub directive: Directive,
+    /// For `stage`, the padding and the turns ahead; for the rest, only the first.
+    pub amounts: [Option<Expr>; 2],
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Case {
+    pub name: Named,
+    pub kernel: Named,
+    pub settings: Vec<(Named, Expr)>,
+    pub sources: Vec<Call>,
+    pub span: Span,
+}
+
+impl File {
+    pub fn kernel(&self, name: &str) -> Option<&Kernel> {
+        self.kernel_index.get(name).map(|&index| &self.kernels[index])
+    }
+
+    pub fn global(&self, name: &str) -> Option<&Global> {
+        self.global_index.get(name).map(|&index| &self.globals[index])
+    }
+
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().map(|kernel| &*kernel.name.name)
+    }
+}
+
+impl Global {
+    pub fn name(&self) -> &Named {
+        match self {
+            Global::Const(local) => &local.name,
+            Global::Function(function) => &function.name,
+        }
+    }
+}
+
+impl Argument {
+    /// The extents of an array; `None` for a scalar. A written scalar is an array with no axes.
+    pub fn extents(&self) -> Option<&[Expr]> {
+        self.ty.extents.as_deref().or((self.intent != Intent::In).then_some(&[]))
+    }
+}
+
+impl Expr {
+    /// Calls `visit` on each name that stands as a value, outside blocks and reductions.
+    pub fn each_name<'a>(&'a self, visit: &mut impl FnMut(&'a Name, Span)) {
+        match &self.kind {
+            ExprKind::Name(name) => visit(name, self.span),
+            ExprKind::List(items) | ExprKind::Index(_, items) | ExprKind::Call(_, items) => {
+                items.iter().for_each(|item| item.each_name(visit));
+            }
+            ExprKind::Unary(_, operand) => operand.each_name(visit),
+            ExprKind::Chain(first, rest) => {
+                first.each_name(visit);
+                rest.iter().for_each(|(_, operand)| operand.each_name(visit));
+            }
+            ExprKind::If(parts) => parts.iter().for_each(|part| part.each_name(visit)),
+            _ => {}
+        }
+    }
+}
+
+/// Calls `visit` on each call that stands as a statement.
+pub fn each_call<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Call)) {
+    for stmt in body {
+        match &stmt.kind {
+            StmtKind::Call(call) => visit(call),
+            StmtKind::For(_, body) | StmtKind::While(_, body) => each_call(body, visit),
+            StmtKind::If(_, then, otherwise) => {
+                each_call(then, visit);
+                each_call(otherwise, visit);
+            }
+            _ => {}
+        }
+    }
+}

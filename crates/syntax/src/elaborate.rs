@@ -1,0 +1,170 @@
+//! Turns a kernel's tree into the typed loop tree: looks names up, applies the type rules, and inlines functions,
+//! reductions and calls. It also evaluates the constants that schedules and cases hold.
+//!
+//! An error ends its statement. The name that the statement would have introduced stays, marked as broken, so that the
+//! statements after it are checked and add no errors of their own about it.
+
+mod builtins;
+mod calls;
+mod code;
+mod exprs;
+mod literals;
+mod locals;
+mod operators;
+mod scope;
+mod signature;
+mod stmts;
+mod terms;
+
+use loopglass_ir::{Diagnostic, Expr, Function, Kernel, Name, Named, Span, VarId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Signature, ast};
+use locals::Table;
+use scope::{Frame, Meaning};
+
+pub use scope::defined_twice;
+
+/// Inlining may multiply a kernel's size. It stops at this many expressions and statements beyond the file's length.
+const MOST_WORK: usize = 500_000;
+
+/// Why something could not be elaborated; `None` if that was reported before.
+pub struct Failure(Option<Box<Diagnostic>>);
+
+pub type Outcome<T> = Result<T, Failure>;
+
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Failure {
+        Failure(Some(Box::new(error)))
+    }
+}
+
+/// An error that points at one place.
+fn at(span: Span, message: impl Into<String>) -> Diagnostic {
+    Diagnostic::new(message).label(span, "")
+}
+
+pub struct Elaborator<'a> {
+    file: &'a ast::File,
+    signatures: &'a [Signature],
+    kernel: Kernel,
+    /// One for each kernel, function or constant that is being expanded, the innermost last.
+    frames: Vec<Frame<'a>>,
+    /// The file's constants, once they are evaluated.
+    constants: FxHashMap<Name, Meaning<'a>>,
+    tables: Vec<Table>,
+    /// For each `let` that depends on sizes and scalar arguments alone: its value in those, and that value's size.
+    fixed: FxHashMap<VarId, (Expr, usize)>,
+    /// The definitions that are being expanded, by the place of their names.
+    expanding: Vec<Span>,
+    inlined: FxHashSet<Span>,
+    /// The loops around the current statement, within its own kernel.
+    loops: usize,
+    /// Whether the current statement is in a branch that a constant condition rules out.
+    unreachable: bool,
+    depth: usize,
+    work: usize,
+    errors: Vec<Diagnostic>,
+}
+
+impl<'a> Elaborator<'a> {
+    pub fn new(file: &'a ast::File, signatures: &'a [Signature]) -> Elaborator<'a> {
+        Elaborator {
+            file,
+            signatures,
+            kernel: Kernel::default(),
+            frames: vec![Frame::default()],
+            constants: FxHashMap::default(),
+            tables: Vec::new(),
+            fixed: FxHashMap::default(),
+            expanding: Vec::new(),
+            inlined: FxHashSet::default(),
+            loops: 0,
+            unreachable: false,
+            depth: 0,
+            work: 0,
+            errors: Vec::new(),
+        }
+    }
+
+    pub fn report(&mut self, error: Diagnostic) {
+        self.errors.push(error);
+    }
+
+    /// Records a failure, so that work can go on.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Option<T> {
+        work(self).map_err(|Failure(error)| self.errors.extend(error.map(|error| *error))).ok()
+    }
+
+    /// `value` if nothing went wrong, else each error once, in the order of the text.
+    pub fn finish<T>(mut self, value: T) -> Result<T, Vec<Diagnostic>> {
+        let place = |error: &Diagnostic| error.labels.first().map(|label| label.span);
+        self.errors.sort_by_key(place);
+        self.errors.dedup_by(|a, b| place(a) == place(b) && a.message == b.message);
+        if self.errors.is_empty() { Ok(value) } else { Err(self.errors) }
+    }
+
+    /// Goes one level deeper, within the limits on depth and size.
+    fn nested<T>(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        self.descend(span)?;
+        let result = work(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn descend(&mut self, span: Span) -> Outcome<()> {
+        self.spend(1, span)?;
+        if self.depth > ast::DEEPEST {
+            return Err(too_deep(span));
+        }
+        self.depth += 1;
+        Ok(())
+    }
+
+    fn spend(&mut self, work: usize, span: Span) -> Outcome<()> {
+        let most = MOST_WORK + self.file.bytes;
+        if self.work > most {
+            return Err(Failure(None));
+        }
+        self.work += work;
+        if self.work > most {
+            let error = at(span, "the kernel grows too large when its functions and calls are inlined");
+            self.errors.push(error.help("give a repeated call's value a name with `let`, or write a loop"));
+            return Err(Failure(None));
+        }
+        Ok(())
+    }
+
+    /// Expands the definition called `name` for a use at `site`. Errors inside it point to the use as well.
+    fn expand<T>(&mut self, name: &Named, site: Span, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        if self.expanding.contains(&name.span) {
+            let error = at(site, format!("`{}` is defined in terms of itself", name.name));
+            return Err(error.note("everything is inlined, so there is no recursion").into());
+        }
+        self.expanding.push(name.span);
+        let earlier = self.errors.len();
+        let mut result = self.nested(site, work);
+        self.expanding.pop();
+        let raised = result.as_mut().err().and_then(|Failure(error)| error.as_deref_mut());
+        for error in self.errors[earlier..].iter_mut().chain(raised) {
+            if error.labels.len() < 4 && error.labels.iter().all(|label| label.span.line != site.line) {
+                error.labels.push(loopglass_ir::Label { span: site, text: format!("in this use of `{}`", name.name) });
+            }
+        }
+        result
+    }
+
+    /// Lists a function or kernel among those that were inlined.
+    fn note_inlined<'n>(&mut self, name: &Named, parameters: impl Iterator<Item = &'n Named>) {
+        if self.inlined.insert(name.span) {
+            let parameters: Vec<&str> = parameters.map(|parameter| &*parameter.name).collect();
+            let signature = format!("{}({})", name.name, parameters.join(", "));
+            self.kernel.functions.push(Function { signature, span: name.span });
+        }
+    }
+}
+
+fn too_deep(span: Span) -> Failure {
+    let error = at(span, format!("this is nested more than {} levels deep", ast::DEEPEST));
+    error.help("give inner parts a name with `let`").into()
+}

@@ -1,0 +1,283 @@
+//! Statements.
+
+use loopglass_ir::{
+    Access, CheckKind, Diagnostic, Expr, Loop, Named, Op, Piece, Scalar, Span, Stmt, StmtKind, VarKind,
+};
+
+use super::builtins::need_arguments;
+use super::code::{Code, folded};
+use super::exprs::{as_place, wrong_rank};
+use super::operators::Operand;
+use super::scope::{Meaning, Role};
+use super::terms::{Level, nest};
+use super::{Elaborator, Outcome, at};
+use crate::ast::{self, ExprKind};
+use crate::report::{count, suggest};
+
+/// The error for a write to something that is not writable.
+pub fn read_only(Named { name, span }: &Named, meaning: &Meaning) -> Diagnostic {
+    let (what, help) = match meaning {
+        Meaning::Value(_, Role::Let) => ("a `let`", "declare it with `var`"),
+        Meaning::Value(_, Role::Loop) => ("a loop's variable", "copy it into a `var`, or use `while`"),
+        Meaning::Value(_, Role::Size) => ("a size", "copy it into a `var`"),
+        Meaning::Value(_, Role::Argument) => {
+            ("a scalar argument", "declare it `out` or `inout`, or copy it into a `var`")
+        }
+        Meaning::View(_) => ("read-only", "declare an argument `out` or `inout`, and a local with `var`"),
+        _ => ("a constant", "use a `var` of another name"),
+    };
+    at(*span, format!("`{name}` cannot be written: it is {what}")).help(help)
+}
+
+fn text_of<'e>(argument: Option<&'e ast::Expr>, usage: &str, span: Span) -> Outcome<&'e str> {
+    match argument {
+        Some(ast::Expr { kind: ExprKind::Text(text), .. }) => Ok(text),
+        _ => {
+            Err(at(argument.map_or(span, |other| other.span), "expected text").help(format!("write `{usage}`")).into())
+        }
+    }
+}
+
+/// The texts around each `{}`.
+fn split_format(format: &str, span: Span) -> Outcome<Vec<String>> {
+    let (mut texts, mut text) = (Vec::new(), String::new());
+    let mut rest = format.chars();
+    while let Some(c) = rest.next() {
+        match (c, if matches!(c, '{' | '}') { rest.next() } else { Some(c) }) {
+            ('{', Some('}')) => texts.push(std::mem::take(&mut text)),
+            (c, Some(next)) if c == next => text.push(c),
+            _ => {
+                return Err(at(span, "a brace in this text is not part of `{}`")
+                    .help("write `{{` or `}}` for a brace")
+                    .into());
+            }
+        }
+    }
+    texts.push(text);
+    Ok(texts)
+}
+
+impl<'a> Elaborator<'a> {
+    /// Statements whose names stay in scope.
+    pub(super) fn stmts(&mut self, body: &'a [ast::Stmt]) -> Vec<Stmt> {
+        let mut out = Vec::new();
+        for stmt in body {
+            let mut made = Vec::new();
+            self.attempt(|this| this.nested(stmt.span, |this| this.stmt(stmt, &mut made)));
+            for part in &mut made {
+                part.labels.splice(..0, stmt.labels.iter().cloned());
+            }
+            out.append(&mut made);
+        }
+        out
+    }
+
+    fn block(&mut self, body: &'a [ast::Stmt]) -> Vec<Stmt> {
+        self.scoped(|this| this.stmts(body))
+    }
+
+    fn stmt(&mut self, stmt: &'a ast::Stmt, out: &mut Vec<Stmt>) -> Outcome<()> {
+        let span = stmt.span;
+        match &stmt.kind {
+            ast::StmtKind::Let(local) => self.declare(local, |this| this.let_item(local, stmt, out)),
+            ast::StmtKind::Var(local) => self.declare(local, |this| this.var_item(local, span, out).map(Meaning::View)),
+            ast::StmtKind::Const(local) => self.declare(local, |this| this.constant_item(local)),
+            ast::StmtKind::Function(function) => {
+                self.define(&function.name, Meaning::Function(function, Some(self.horizon())))
+            }
+            ast::StmtKind::Assign(assign) => self.assign(assign, span, out)?,
+            ast::StmtKind::For(ranges, body) => {
+                let (levels, body) = self.in_nest(ranges, |this| Ok(this.loop_body(body)))?;
+                out.extend(nest(levels, body));
+            }
+            ast::StmtKind::If(condition, then, otherwise) => self.branch(condition, [then, otherwise], span, out),
+            ast::StmtKind::While(condition, body) => self.while_loop(condition, body, span, out),
+            ast::StmtKind::Break => self.jump(StmtKind::Break, span, out)?,
+            ast::StmtKind::Continue => self.jump(StmtKind::Continue, span, out)?,
+            ast::StmtKind::Call(call) => self.call_stmt(call, out)?,
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, local: &ast::Local, work: impl FnOnce(&mut Self) -> Outcome<Meaning<'a>>) {
+        let meaning = self.attempt(work).unwrap_or(Meaning::Broken);
+        self.define(&local.name, meaning);
+    }
+
+    fn assign(&mut self, assign: &'a ast::Assign, span: Span, out: &mut Vec<Stmt>) -> Outcome<()> {
+        let mut indexing = Vec::new();
+        let target = self.attempt(|this| this.target(&assign.target, &mut indexing));
+        let mut value = self.operand(&assign.value)?;
+        let Some(target) = target else { return Ok(()) };
+        if let Some(op) = assign.op {
+            let old = Operand { term: self.kernel.load(target.clone()).into(), span: target.span };
+            value = Operand { term: self.binary(op, old, value, span)?, span };
+        }
+        let value = self.assigned(value.term, self.kernel[target.array].ty, value.span)?.emit(out);
+        out.append(&mut indexing);
+        out.push(Stmt::new(StmtKind::Store { target, value }, span));
+        Ok(())
+    }
+
+    fn target(&mut self, expr: &'a ast::Expr, out: &mut Vec<Stmt>) -> Outcome<Access> {
+        let (name, indices) = as_place(expr).ok_or_else(|| at(expr.span, "this cannot be assigned to"))?;
+        let meaning = self.lookup(&name.name, name.span)?;
+        let rank = self.rank(&meaning);
+        let mut view = match meaning {
+            Meaning::View(view) if view.writable => view,
+            other => return Err(read_only(&name, &other).into()),
+        };
+        if rank != indices.len() {
+            return Err(wrong_rank(&name.name, rank, indices.len(), expr.span));
+        }
+        view.prefix.extend(self.indices(indices)?.into_iter().map(|index| index.emit(out)));
+        Ok(Access::new(view.array, view.prefix, expr.span))
+    }
+
+    /// Works inside a comma nest, and gives its loops.
+    pub(super) fn in_nest<T>(
+        &mut self,
+        ranges: &'a [ast::Range],
+        work: impl FnOnce(&mut Self) -> Outcome<T>,
+    ) -> Outcome<(Vec<Level>, T)> {
+        let depth = self.depth;
+        let result = self.scoped(|this| {
+            let mut levels = vec![this.level(&ranges[0])];
+            for range in &ranges[1..] {
+                this.descend(range.span)?;
+                levels.push(this.level(range));
+            }
+            Ok((levels, work(this)?))
+        });
+        self.depth = depth;
+        result
+    }
+
+    /// One loop of a nest. After an error in its head the body is still checked.
+    fn level(&mut self, range: &'a ast::Range) -> Level {
+        let mut before = Vec::new();
+        let [start, end] = [&range.start, &range.end]
+            .map(|bound| self.attempt(|this| this.index(bound)).map_or(Expr::int(0), |bound| bound.emit(&mut before)));
+        let step = range.step.as_ref().and_then(|step| self.attempt(|this| this.step(step))).unwrap_or(1);
+        let var = self.kernel.add_var(range.name.name.clone(), Scalar::I64, VarKind::Loop, range.name.span);
+        self.define(&range.name, Meaning::Value(Expr::index(var).into(), Role::Loop));
+        let turns = Loop { step, reverse: range.reverse, ..Loop::new(var, start, end, Vec::new()) };
+        Level { before, turns, span: range.span }
+    }
+
+    fn step(&mut self, step: &'a ast::Expr) -> Outcome<i64> {
+        match self.amount(step, "a step")? {
+            amount @ 1.. => Ok(amount),
+            amount => {
+                let error = at(step.span, format!("a step must be positive, and this is {amount}"));
+                Err(error.help("`for i in a..b reverse` counts down").into())
+            }
+        }
+    }
+
+    fn loop_body(&mut self, body: &'a [ast::Stmt]) -> Vec<Stmt> {
+        self.loops += 1;
+        let body = self.block(body);
+        self.loops -= 1;
+        body
+    }
+
+    /// A condition; after an error, one that lets the blocks under it still be checked.
+    fn guard(&mut self, condition: &'a ast::Expr) -> Code {
+        self.attempt(|this| this.condition(condition)).unwrap_or(Expr::bool(true).into())
+    }
+
+    fn branch(&mut self, condition: &'a ast::Expr, blocks: [&'a [ast::Stmt]; 2], span: Span, out: &mut Vec<Stmt>) {
+        let condition = self.guard(condition).emit(out);
+        let around = self.unreachable;
+        self.unreachable = around || condition.is_false();
+        let then = self.block(blocks[0]);
+        self.unreachable = around || condition.is_true();
+        let otherwise = self.block(blocks[1]);
+        self.unreachable = around;
+        out.push(Stmt::new(StmtKind::If { condition, then, otherwise, tail: false }, span));
+    }
+
+    fn while_loop(&mut self, condition: &'a ast::Expr, body: &'a [ast::Stmt], span: Span, out: &mut Vec<Stmt>) {
+        let mut turn = Vec::new();
+        let mut condition = self.guard(condition).emit(&mut turn);
+        if !turn.is_empty() {
+            // What the condition needs must run again in every turn.
+            let fails = folded(Op::Not, vec![condition], Scalar::Bool);
+            turn.push(Stmt::when(fails, vec![Stmt::new(StmtKind::Break, span)], span));
+            condition = Expr::bool(true);
+        }
+        turn.extend(self.loop_body(body));
+        out.push(Stmt::new(StmtKind::While { condition, body: turn }, span));
+    }
+
+    fn jump(&mut self, kind: StmtKind, span: Span, out: &mut Vec<Stmt>) -> Outcome<()> {
+        if self.loops == 0 {
+            let word = if kind == StmtKind::Break { "break" } else { "continue" };
+            return Err(at(span, format!("`{word}` stands outside any loop")).into());
+        }
+        out.push(Stmt::new(kind, span));
+        Ok(())
+    }
+
+    fn call_stmt(&mut self, call: &'a ast::Call, out: &mut Vec<Stmt>) -> Outcome<()> {
+        let Named { name, span } = &call.callee;
+        // A kernel that is itself called `print` cannot mean to call itself.
+        let kernel = self
+            .file
+            .kernel(name)
+            .filter(|kernel| !matches!(&**name, "print" | "require") || !self.expanding.contains(&kernel.name.span));
+        match (kernel, &**name, call.named.first()) {
+            (Some(kernel), ..) => self.call(kernel, call, out),
+            (_, "print" | "require", Some((named, _))) => {
+                Err(at(named.span, format!("`{name}` takes no argument by name")).into())
+            }
+            (_, "print", _) => self.print(call, out),
+            (_, "require", _) => self.requirement(call, out),
+            _ if matches!(self.find(name, *span)?, Some(Meaning::Function(..))) => {
+                Err(at(call.span, format!("the value of `{name}` is not used"))
+                    .note("a function has no effects")
+                    .into())
+            }
+            _ => {
+                let error = at(*span, format!("unknown kernel `{name}`"));
+                Err(suggest(error, name, self.file.kernel_names().chain(["print", "require"])).into())
+            }
+        }
+    }
+
+    fn print(&mut self, call: &'a ast::Call, out: &mut Vec<Stmt>) -> Outcome<()> {
+        let format = text_of(call.positional.first(), "print(\"x = {}\", x)", call.span)?;
+        let texts = split_format(format, call.positional[0].span)?;
+        let (places, values) = (texts.len() - 1, &call.positional[1..]);
+        if places != values.len() {
+            let (places, values) = (count(places, "place", "places"), count(values.len(), "value", "values"));
+            return Err(at(call.span, format!("the text has {places} `{{}}` for {values}")).into());
+        }
+        let mut pieces = Vec::new();
+        for (position, text) in texts.into_iter().enumerate() {
+            pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
+            if let Some(value) = values.get(position) {
+                let term = self.operand(value)?.term;
+                pieces.push(Piece::Value(self.settle(term, value.span)?.emit(out)));
+            }
+        }
+        out.push(Stmt::new(StmtKind::Print(pieces), call.span));
+        Ok(())
+    }
+
+    /// `require(condition, "message")`.
+    fn requirement(&mut self, call: &'a ast::Call, out: &mut Vec<Stmt>) -> Outcome<()> {
+        need_arguments("require", 2, call.positional.len(), call.span)?;
+        let message = text_of(call.positional.get(1), "require(n > 0, \"n is 0\")", call.span)?;
+        let condition = self.condition(&call.positional[0])?.emit(out);
+        out.push(self.check(condition, CheckKind::Rule(message.to_owned()), None, call.span));
+        Ok(())
+    }
+
+    /// A test at run time, with the value and the limit that its message shows.
+    pub(super) fn check(&mut self, condition: Expr, kind: CheckKind, figures: Option<[Expr; 2]>, span: Span) -> Stmt {
+        let [value, limit] = figures.unwrap_or([Expr::int(0), Expr::int(0)]);
+        Stmt::new(StmtKind::Require { condition, check: self.kernel.add_check(kind, span), value, limit }, span)
+    }
+}
