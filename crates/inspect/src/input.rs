@@ -211,17 +211,17 @@ fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
         let kernels = count(report.kernels.len() - with_cubins, "kernel");
         report.notes.push(format!("{origin} has only PTX for {kernels}; give --arch to compile that and get figures"));
     }
-    if haul.lto_entries > 0 {
-        report
-            .notes
-            .push(format!("{origin} has code for link-time optimisation, which has no figures until it is linked"));
+    if haul.lto_entries > 0 && (!report.is_empty() || haul.other_archs.is_empty()) {
+        report.notes.push(format!(
+            "{origin} has some code for link-time optimisation, which has no figures until it is linked"
+        ));
     }
     if haul.skipped_unlinked {
         report.notes.push(format!(
             "{origin} also keeps its device code as it was before linking; only the linked code is reported"
         ));
     }
-    if report.is_empty() && report.problems.is_empty() && haul.lto_entries == 0 {
+    if report.is_empty() && report.problems.is_empty() && report.notes.is_empty() {
         report.notes.push(match haul.other_archs.is_empty() {
             true => format!("{origin} has no device code"),
             false => only_others(origin, &haul.other_archs),
@@ -243,7 +243,7 @@ fn uncompiled(text: &str, arch: Arch, origin: &str) -> Report {
 /// Numbers the kernels, and adds what follows from their figures: names, thread limits and occupancy.
 fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
     names::name_all(&mut report.kernels);
-    report.kernels.par_iter_mut().for_each(|kernel| {
+    report.kernels.par_iter_mut().with_min_len(256).for_each(|kernel| {
         if kernel.origin.is_empty() {
             origin.clone_into(&mut kernel.origin);
         }

@@ -37,14 +37,24 @@ fn registers_per_warp(registers: u64) -> u64 {
     (registers.clamp(1, MAX_REGISTERS) * WARP).next_multiple_of(REGISTER_UNIT)
 }
 
+/// The blocks that the registers alone would allow.
+fn by_registers(limits: &Limits, threads: u64, registers: u64) -> u64 {
+    if threads.min(MAX_BLOCK) > max_threads(limits, registers) {
+        return 0;
+    }
+    let warps = REGISTER_FILE / limits.schedulers / registers_per_warp(registers) * limits.schedulers;
+    warps / threads.div_ceil(WARP).max(1)
+}
+
+/// The most shared memory that a block may have for `blocks` of them to fit.
+fn most_shared(limits: &Limits, blocks: u64) -> Option<u64> {
+    let allocated = limits.shared_bytes.checked_div(blocks)? / limits.shared_unit * limits.shared_unit;
+    Some(allocated.checked_sub(limits.shared_reserved)?.min(limits.shared_per_block))
+}
+
 /// The blocks that each resource alone would allow.
 fn allowances(limits: &Limits, usage: Usage) -> [(&'static str, u64); 5] {
     let warps = usage.threads.div_ceil(WARP).max(1);
-    let by_registers = if usage.threads.min(MAX_BLOCK) > max_threads(limits, usage.registers) {
-        0
-    } else {
-        REGISTER_FILE / limits.schedulers / registers_per_warp(usage.registers) * limits.schedulers / warps
-    };
     let by_shared = if usage.shared_bytes > limits.shared_per_block {
         0
     } else {
@@ -52,7 +62,7 @@ fn allowances(limits: &Limits, usage: Usage) -> [(&'static str, u64); 5] {
         limits.shared_bytes.checked_div(allocated).unwrap_or(u64::MAX)
     };
     [
-        ("registers", by_registers),
+        ("registers", by_registers(limits, usage.threads, usage.registers)),
         ("shared", by_shared),
         if usage.threads > MAX_BLOCK { ("block_size", 0) } else { ("warps", limits.warps / warps) },
         ("blocks", limits.blocks),
@@ -73,14 +83,7 @@ pub fn occupancy(limits: &Limits, usage: Usage) -> Occupancy {
     let limited_by: Vec<String> =
         allowances(limits, usage).iter().filter(|a| a.1 == blocks).map(|a| a.0.to_owned()).collect();
 
-    // The least use of one resource at which that resource alone allows fewer than `wanted` blocks.
-    let too_many_registers =
-        |wanted| first(MAX_REGISTERS, |registers| allowances(limits, Usage { registers, ..usage })[0].1 < wanted);
-    let too_much_shared = |wanted| {
-        first(limits.shared_per_block + 1, |shared_bytes| {
-            allowances(limits, Usage { shared_bytes, ..usage })[1].1 < wanted
-        })
-    };
+    let too_many_registers = |wanted| first(MAX_REGISTERS, |count| by_registers(limits, usage.threads, count) < wanted);
     let with = |registers: Option<u64>, shared: Option<u64>| Usage {
         registers: registers.unwrap_or(usage.registers),
         shared_bytes: shared.unwrap_or(usage.shared_bytes),
@@ -88,14 +91,14 @@ pub fn occupancy(limits: &Limits, usage: Usage) -> Occupancy {
     };
 
     let registers = too_many_registers(blocks + 1).and_then(|r| r.checked_sub(1)).filter(|&r| r < usage.registers);
-    let shared = too_much_shared(blocks + 1).and_then(|s| s.checked_sub(1)).filter(|&s| s < usage.shared_bytes);
+    let shared = most_shared(limits, blocks + 1).filter(|&s| s < usage.shared_bytes);
     let step_up = (blocks_per_sm(limits, with(registers, shared)) > blocks).then(|| Step {
         registers,
         shared_bytes: shared,
         fraction: fraction(with(registers, shared)),
     });
 
-    let (registers, shared) = (too_many_registers(blocks), too_much_shared(blocks));
+    let (registers, shared) = (too_many_registers(blocks), most_shared(limits, blocks).map(|bytes| bytes + 1));
     let step_down = (registers.is_some() || shared.is_some()).then(|| Step {
         registers,
         shared_bytes: shared,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::binary::Module;
@@ -52,7 +53,7 @@ impl Report {
     /// Adds all of `other`. Its kernels get new ids, and its measurements follow them.
     pub fn append(&mut self, other: Report) {
         self.kernels.reserve(other.kernels.len());
-        let ids: BTreeMap<usize, usize> = other.kernels.into_iter().map(|k| (k.id, self.push(k))).collect();
+        let ids: FxHashMap<usize, usize> = other.kernels.into_iter().map(|k| (k.id, self.push(k))).collect();
         self.measurements.extend(
             other
                 .measurements
@@ -71,10 +72,8 @@ impl Report {
 
     /// Makes each kernel's id its position, and has the measurements follow.
     pub fn renumber(&mut self) {
-        let mut ids = BTreeMap::new();
-        for (id, kernel) in self.kernels.iter_mut().enumerate() {
-            ids.insert(std::mem::replace(&mut kernel.id, id), id);
-        }
+        let numbered = self.kernels.iter_mut().enumerate();
+        let ids: FxHashMap<usize, usize> = numbered.map(|(id, k)| (std::mem::replace(&mut k.id, id), id)).collect();
         self.measurements.retain_mut(|m| match m.kernel_id {
             None => true,
             Some(old) => {

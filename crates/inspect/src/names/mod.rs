@@ -37,11 +37,8 @@ pub(crate) fn name_all(kernels: &mut [Kernel]) {
     let mut symbols = vec![""; slots.len()];
     slots.into_iter().for_each(|(symbol, slot)| symbols[slot] = symbol);
     let names: Vec<String> = crate::pool::install(|| symbols.par_iter().map(|symbol| demangle(symbol)).collect());
-    for (kernel, slot) in kernels.iter_mut().zip(slot_of) {
-        if let Some(slot) = slot {
-            kernel.name.clone_from(&names[slot]);
-        }
-    }
+    let named = kernels.par_iter_mut().zip(slot_of).filter_map(|(kernel, slot)| Some((kernel, slot?)));
+    crate::pool::install(|| named.for_each(|(kernel, slot)| kernel.name.clone_from(&names[slot])));
 }
 
 fn demangle_cpp(symbol: &str) -> Option<String> {

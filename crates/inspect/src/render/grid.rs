@@ -32,9 +32,17 @@ impl Grid {
     }
 
     /// Drops the columns that have nothing in them.
-    pub fn without_empty_columns(mut self) -> Grid {
+    pub fn without_empty_columns(self) -> Grid {
+        self.dropping(|grid, at| grid.rows.iter().all(|row| row[at].is_empty()))
+    }
+
+    pub fn without(self, titles: &[&str]) -> Grid {
+        self.dropping(|grid, at| titles.contains(&grid.columns[at].0.as_str()))
+    }
+
+    fn dropping(mut self, unwanted: impl Fn(&Grid, usize) -> bool) -> Grid {
         for at in (0..self.columns.len()).rev() {
-            if self.rows.iter().all(|row| row[at].is_empty()) {
+            if unwanted(&self, at) {
                 self.columns.remove(at);
                 self.rows.iter_mut().for_each(|row| drop(row.remove(at)));
             }

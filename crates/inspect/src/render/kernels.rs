@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::str::FromStr;
 
+use rustc_hash::FxHashMap;
+
 use super::grid::{Content, Grid};
 use super::{Format, Style, cell, detail, write_json};
 use crate::arch::Arch;
@@ -71,17 +73,30 @@ fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
     let is_library = kernels.len() > LIBRARY;
     let mut out = if is_library { totals(&kernels, style) + "\n" } else { String::new() };
     let top = style.top.unwrap_or(if is_library { WORST } else { usize::MAX });
-    if top < kernels.len() {
+    // Names are told apart from all in the report, so that a short name never stands for several.
+    let short = style.names(kernels.iter().copied());
+    let short: FxHashMap<&str, &String> =
+        report.kernels.iter().map(|kernel| kernel.name.as_str()).zip(&short).collect();
+    let is_extract = top < kernels.len();
+    if is_extract {
+        let mut heading = format!("The first {top} of {}", grouped(kernels.len() as u64));
         if !sorted {
             Order::Worst.sort(&mut kernels);
+            let mut seen = BTreeSet::new();
+            kernels.retain(|kernel| seen.insert(&kernel.name));
+            heading = format!("The worst {}, each on its worst architecture", top.min(kernels.len()));
         }
-        let (which, all) = (if sorted { "first" } else { "worst" }, grouped(kernels.len() as u64));
-        out += &format!("The {which} {top} of {all}; --all lists every one, and --kernel chooses some:\n\n");
+        out += &format!("{heading} (--all lists every one, --kernel chooses):\n\n");
         kernels.truncate(top);
     }
-    let names = style.names(kernels.iter().copied());
+    let names: Vec<String> = kernels.iter().map(|kernel| short[kernel.name.as_str()].clone()).collect();
     if !kernels.is_empty() {
-        out += &style.grid(&kernel_table(&kernels, &names));
+        let table = kernel_table(&kernels, &names);
+        out += &style.grid(&if is_extract && !sorted {
+            table.without(&["const", "bars", "code", "threads"])
+        } else {
+            table
+        });
     }
     // The steps of occupancy are worth their lines for a few kernels only.
     for (kernel, name) in kernels.iter().zip(&names).filter(|(k, _)| k.instructions.is_some() || kernels.len() <= 4) {

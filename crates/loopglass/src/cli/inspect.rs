@@ -73,7 +73,10 @@ pub fn run(args: Args) -> Result<Status> {
     if lists {
         list(&mut report, &args, &style)?;
     }
-    Ok(reading::remarks(&report))
+    let status = reading::remarks(&report);
+    // Freeing a library's records one by one takes a tenth of the time of reading them.
+    std::thread::Builder::new().spawn(move || drop(report)).ok();
+    Ok(status)
 }
 
 fn list(report: &mut Report, args: &Args, style: &Style) -> Result<()> {
