@@ -22,23 +22,33 @@ pub struct Site {
 impl Site {
     /// The accesses of one statement itself to arrays that can change.
     pub fn collect(kernel: &Kernel, stmt: &Stmt, scope: &Scope, sites: &mut Vec<Site>) {
-        fn loads(kernel: &Kernel, expr: &Expr, scope: &Scope, sites: &mut Vec<Site>) {
-            for (number, operand) in
-                expr.operands().iter().enumerate().filter(|(_, e)| !e.operands().is_empty() || e.has_load())
-            {
-                loads(kernel, operand, &scope.for_operand(expr, number), sites);
+        Site::collect_if(stmt, scope, &|array| !kernel[array].is_read_only(), sites);
+    }
+
+    /// The accesses of one statement itself to the chosen arrays, the loads first.
+    pub fn collect_if(stmt: &Stmt, scope: &Scope, chosen: &impl Fn(ArrayId) -> bool, sites: &mut Vec<Site>) {
+        fn loads(expr: &Expr, scope: &Scope, found: &mut impl FnMut(&Access, &Scope)) {
+            for (number, operand) in expr.operands().iter().enumerate() {
+                if operand.as_var().is_none() && operand.as_const().is_none() {
+                    loads(operand, &scope.for_operand(expr, number), found);
+                }
             }
-            if let Some(access) = expr.as_load().filter(|access| !kernel[access.array].is_read_only()) {
-                sites.push(Site { access: access.clone(), writes: false, accumulates: None, scope: scope.clone() });
+            expr.as_load().into_iter().for_each(|access| found(access, scope));
+        }
+        let mut add = |access: &Access, scope: &Scope, writes: bool, accumulates: Option<Op>| {
+            if chosen(access.array) {
+                sites.push(Site { access: access.clone(), writes, accumulates, scope: scope.clone() });
             }
-        }
-        stmt.exprs(|expr| loads(kernel, expr, scope, sites));
-        if let StmtKind::Fetch { source, .. } = &stmt.kind {
-            loads(kernel, &kernel.load(source.at(source.indices.clone())), scope, sites);
-        }
-        if let Some(target) = stmt.target() {
-            let accumulates = if let StmtKind::Accumulate { op, .. } = stmt.kind { Some(op) } else { None };
-            sites.push(Site { access: target.clone(), writes: true, accumulates, scope: scope.clone() });
+        };
+        stmt.exprs(|expr| loads(expr, scope, &mut |access, scope| add(access, scope, false, None)));
+        match &stmt.kind {
+            StmtKind::Store { target, .. } => add(target, scope, true, None),
+            StmtKind::Accumulate { target, op, .. } => add(target, scope, true, Some(*op)),
+            StmtKind::Fetch { target, source } => {
+                add(source, scope, false, None);
+                add(target, scope, true, None);
+            }
+            _ => {}
         }
     }
 

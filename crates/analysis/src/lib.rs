@@ -5,6 +5,7 @@
 
 mod bounds;
 mod count;
+mod coverage;
 mod dependence;
 mod encode;
 mod linear;
@@ -16,6 +17,7 @@ mod window;
 
 pub use bounds::Bounds;
 pub use count::{Counts, Work, count};
+pub use coverage::overwrites;
 pub use dependence::{Clash, Prover, Relation, Site, Turn, sites};
 pub use linear::Linear;
 pub use range::{Interval, Ranges};

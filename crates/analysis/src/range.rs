@@ -14,6 +14,9 @@ pub struct Interval {
 }
 
 impl Interval {
+    /// The `i64` values that leave room to regroup sums of them and to round them up to whole tiles.
+    pub const ROOMY: Interval = Interval { low: -(1 << 58), high: 1 << 58 };
+
     pub fn new(low: i128, high: i128) -> Interval {
         Interval { low, high: high.max(low) }
     }

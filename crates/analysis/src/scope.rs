@@ -98,10 +98,10 @@ impl Scope {
         self.loops().into_iter().find(|header| header.bound_to() == Some(binding))
     }
 
-    /// Whether a condition, a `while` or a `break` inside `outer` decides if this place is reached.
-    pub fn is_guarded_within(&self, outer: &Scope) -> bool {
+    /// Whether a `while`, a `break` or a `continue` inside `outer` has a say in how often this place is reached.
+    pub fn is_irregular_within(&self, outer: &Scope) -> bool {
         let mut inside = self.controls().take_while(|frame| frame.depth > outer.depth());
-        inside.any(|frame| !matches!(frame.fact, Fact::Loop(_)))
+        inside.any(|frame| matches!(frame.fact, Fact::Unsure))
     }
 
     /// The innermost scope that both lie in.

@@ -14,9 +14,7 @@ use crate::encode::Problem;
 use crate::{Interval, Ranges, Scope};
 
 /// Marks stay the same for all inputs up to this magnitude, so that small launches share their code and their verdicts.
-const ROOMY: i128 = 1 << 10;
-/// Exact `i64` values stay below this, which leaves later passes room to regroup sums and to round up to whole tiles.
-const SAFE: Interval = Interval { low: -(1 << 58), high: 1 << 58 };
+const SMALL: i128 = 1 << 10;
 
 /// The kernel with its marks, or the error that this launch is sure to hit.
 pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
@@ -24,9 +22,9 @@ pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
     let (mut actual, mut roomy) = (any.clone(), any.clone());
     for (&var, &value) in &facts.values {
         let value = Interval::point(Value::int(kernel[var].ty, value.into()).as_int());
-        let low = if kernel[var].kind == VarKind::Size { 0 } else { -ROOMY };
+        let low = if kernel[var].kind == VarKind::Size { 0 } else { -SMALL };
         actual.set(var, value);
-        roomy.set(var, any.of(&kernel.read(var)).meet(Interval::new(low, ROOMY)).hull(value));
+        roomy.set(var, any.of(&kernel.read(var)).meet(Interval::new(low, SMALL)).hull(value));
     }
     let mut settler = Settler { kernel: kernel.clone(), facts, any, roomy, actual, fault: None };
     let mut body = std::mem::take(&mut settler.kernel.body);
@@ -98,7 +96,7 @@ impl Settler<'_> {
                 if expr.ty().is_integer() && !operands[0].ty().is_float() =>
             {
                 match expr.ty() {
-                    Scalar::I64 => self.roomy.unwrapped(expr).within(SAFE),
+                    Scalar::I64 => self.roomy.unwrapped(expr).within(Interval::ROOMY),
                     narrow => self.any.unwrapped(expr).fits(narrow),
                 }
             }

@@ -64,6 +64,8 @@ pub struct Kernel {
     /// The functions and kernels that were inlined, for the listing.
     pub functions: Vec<Function>,
     pub limits: Limits,
+    /// The `out` arguments that need no zeroing, as every element is stored before it is read. Scheduling finds them.
+    pub overwritten: Vec<ArrayId>,
     pub body: Vec<Stmt>,
 }
 

@@ -50,9 +50,7 @@ impl Kernel {
 
     pub(crate) fn lower(&self, plan: &Plan) -> Result<Program> {
         let lower_for = |target| {
-            #[allow(unused_imports)]
-            use loopglass_codegen::*;
-            let program = lower(&plan.scheduled, &plan.facts, &Options { target, ..plan.options });
+            let program = loopglass_codegen::lower(&plan.scheduled, &plan.facts, &Options { target, ..plan.options });
             let program = program.map_err(|refusal| self.source().refusal(&[refusal]))?;
             Ok::<_, Error>(program)
         };
@@ -116,10 +114,4 @@ impl Kernel {
             None => self.unknown_name(name, tunables),
         })
     }
-}
-
-/// Serves only while `loopglass_codegen` has no function of this name.
-#[allow(dead_code)]
-fn lower(_: &loopglass_ir::Kernel, _: &Facts, _: &Options) -> std::result::Result<Program, Diagnostic> {
-    Err(Diagnostic::new("this build has no code generator"))
 }

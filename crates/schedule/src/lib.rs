@@ -13,8 +13,10 @@ mod refusal;
 pub mod sink;
 
 pub use auto::automatic;
+pub use directives::reduce::{carried_accumulations, one_element, reads_data};
 pub use editor::replace_in;
 use loopglass_ir::{Diagnostic, Kernel, Options, Schedule};
+pub use prepare::is_plain;
 
 /// The kernel under the schedule, or why the schedule is refused. The kernel must have been settled.
 pub fn apply(kernel: &Kernel, schedule: &Schedule, options: &Options) -> Result<Kernel, Diagnostic> {

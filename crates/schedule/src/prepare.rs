@@ -1,12 +1,20 @@
 //! Brings a kernel to the form that the directives expect.
 //!
+//! - A `let` of an integer constant is replaced by its value, so that constant bounds look constant.
+//! - Zeroing that nothing can observe is dropped. That is easiest to see now, and no proved schedule can change it.
 //! - `continue` becomes a condition on the rest of the turn.
 //! - A loop's bound that reads data, or can fail, is given a `let`, so that a loop's header can be copied freely.
 
-use loopglass_ir::{Access, Expr, Kernel, Op, Scalar, Span, Stmt, StmtKind, walk};
+use loopglass_analysis::overwrites;
+use loopglass_ir::{Access, Expr, ExprKind, Intent, Kernel, Op, Scalar, Span, Stmt, StmtKind, Value, number, walk};
+use rustc_hash::FxHashMap;
 
 pub fn prepare(kernel: &mut Kernel) {
     let mut body = std::mem::take(&mut kernel.body);
+    fold_constants(&mut body);
+    let outputs = kernel.array_params().filter(|param| param.1 == Intent::Out).map(|param| param.0);
+    kernel.overwritten = outputs.filter(|&array| overwrites(kernel, &body, array)).collect();
+    drop_needless_zeroing(kernel, &mut body);
     walk::expand(&mut body, &mut |mut stmt, out| {
         let (span, labels) = (stmt.span, stmt.labels.clone());
         match &mut stmt.kind {
@@ -26,6 +34,41 @@ pub fn prepare(kernel: &mut Kernel) {
         out.push(stmt);
     });
     kernel.body = body;
+}
+
+fn fold_constants(body: &mut Vec<Stmt>) {
+    let mut constants = FxHashMap::default();
+    walk::each_mut(body, &mut |stmt| {
+        stmt.exprs_mut(|expr| {
+            *expr = expr.rewrite(&mut |part| match part.kind() {
+                ExprKind::Var(var) => constants.get(var).cloned(),
+                ExprKind::Op(op, operands) if part.ty().is_integer() => {
+                    let values: Vec<Value> = operands.iter().map(Expr::as_const).collect::<Option<_>>()?;
+                    number::apply(*op, part.ty(), &values).map(Expr::constant)
+                }
+                _ => None,
+            });
+        });
+        if let StmtKind::Let { var, value } = &stmt.kind
+            && value.as_int().is_some()
+        {
+            constants.insert(*var, value.clone());
+        }
+    });
+    walk::expand(body, &mut |stmt, out| {
+        if !stmt.labels.is_empty() || stmt.defines().is_none_or(|var| !constants.contains_key(&var)) {
+            out.push(stmt);
+        }
+    });
+}
+
+fn drop_needless_zeroing(kernel: &Kernel, body: &mut [Stmt]) {
+    for at in 0..body.len() {
+        if let StmtKind::Declare { array, zeroed: true } = body[at].kind {
+            body[at].kind = StmtKind::Declare { array, zeroed: !overwrites(kernel, &body[at + 1..], array) };
+        }
+        body[at].blocks_mut().for_each(|block| drop_needless_zeroing(kernel, block));
+    }
 }
 
 /// Whether an expression reads no memory and cannot fail, so that it may be evaluated anywhere in its scope.

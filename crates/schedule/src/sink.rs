@@ -25,6 +25,8 @@ pub enum Goal {
     Inside,
     /// The loop ends up around this statement alone.
     Around,
+    /// The loop is cut here, and the statement stands between the pieces.
+    Between,
     /// The statement only marks a cut, and is dropped.
     Cut,
 }
@@ -231,6 +233,7 @@ impl Mover<'_> {
         let (span, inner) = (stmt.span, [0, 1].map(|block| within.inside(&stmt, block)));
         match ((self.how.goal)(&stmt), &mut stmt.kind) {
             (Some(Goal::Cut), _) => return Ok(Vec::new()),
+            (Some(Goal::Between), _) => return Ok(vec![stmt]),
             (Some(Goal::Around), _) => return Ok(self.wrap(vec![stmt]).into_iter().collect()),
             (_, StmtKind::If { condition, then, otherwise, tail }) if self.varies(condition) => {
                 let guard = Wrap::Guard { condition: condition.clone(), tail: *tail, span };

@@ -1,0 +1,117 @@
+//! The passes that map a launch onto one core and its SIMD lanes.
+
+use loopglass_analysis::Scope;
+use loopglass_ir::{ArrayId, Binding, Expr, Kernel, Loop, Memory, Method, Scalar, Space, Stmt, StmtKind, walk};
+use loopglass_schedule::replace_in;
+use loopglass_schedule::sink::{Goal, Sink};
+use rustc_hash::FxHashSet;
+
+use crate::job::{Job, Lowering, Outcome, is_lane_loop, is_thread_loop};
+
+/// What the locals of one launch may take of a thread's stack.
+const STACK_BYTES: i64 = 256 * 1024;
+/// A lane loop up to this long is kept whole when its locals are widened.
+const MOST_LANES: i64 = 256;
+
+/// In a GPU's schedule, the innermost thread loops become lanes, and the others plain loops.
+pub fn threads_to_lanes(job: &mut Job) {
+    fn visit(body: &mut [Stmt], in_thread: bool) {
+        for stmt in body {
+            let (threads, lanes) = (is_thread_loop(stmt), is_lane_loop(stmt));
+            let innermost =
+                || !stmt.blocks().any(|body| walk::any(body, &mut |stmt| is_thread_loop(stmt) || is_lane_loop(stmt)));
+            let vector = lanes || (threads && innermost());
+            if let Some(turns) = stmt.as_loop_mut() {
+                let in_order = turns.reduce == Some(Method::Scan);
+                turns.binding = turns.binding.filter(|_| vector && !in_order).map(|(_, span)| (Binding::Lanes, span));
+                // What a block's threads would have shared, each would now copy for itself; the caches do better.
+                turns.stages.retain(|stage| !in_thread || stage.memory != Memory::Shared);
+            }
+            stmt.blocks_mut().for_each(|body| visit(body, in_thread || threads));
+        }
+    }
+    visit(&mut job.body, false);
+}
+
+/// Cuts a lane loop that is long, or of unknown length, into strips of about four vectors.
+pub fn strip_mine(kernel: &mut Kernel, mut stmt: Stmt, vector_bytes: u32) -> Stmt {
+    let span = stmt.span;
+    let Some(turns) = stmt.as_loop_mut().filter(|turns| turns.trips().as_int().is_none_or(|trips| trips > MOST_LANES))
+    else {
+        return stmt;
+    };
+    let width = i64::from(vector_bytes).max(16);
+    let [strip, lane] = ["strip", "lane"].map(|name| kernel.temp(name, Scalar::I64));
+    let (turn, trips) = (Expr::index(strip).scaled(width).plus(&Expr::index(lane)), turns.trips());
+    let mut body = std::mem::take(&mut turns.body);
+    body.insert(0, Stmt::bind(turns.var, turns.value_at(&turn), span));
+    let lanes = Loop::upto(lane, Expr::int(width), vec![Stmt::tail(turn.below(&trips), body, span)]);
+    let lanes =
+        Loop { binding: turns.binding, reduce: turns.reduce, stages: std::mem::take(&mut turns.stages), ..lanes };
+    *turns = Loop::upto(strip, trips.over_up(width), vec![Stmt::repeat(lanes, span)]);
+    stmt
+}
+
+/// Moves each lane loop inside the loops that it holds, so that the C compiler finds it innermost. The turns of a lane
+/// loop are independent, so any order is right.
+pub fn make_lanes_innermost(cx: &mut Lowering, job: &mut Job, vector_bytes: u32) -> Outcome {
+    let is_loop = |stmt: &Stmt| matches!(stmt.kind, StmtKind::For(_) | StmtKind::While { .. });
+    let holds_loops =
+        |stmt: &Stmt| is_lane_loop(stmt) && stmt.blocks().any(|body| walk::any(body, &mut |stmt| is_loop(stmt)));
+    replace_in(&mut cx.kernel, &mut job.body, &job.scope, &holds_loops, &mut |kernel, stmt, _| {
+        Ok(vec![strip_mine(kernel, stmt, vector_bytes)])
+    })?;
+    replace_in(&mut cx.kernel, &mut job.body, &job.scope, &holds_loops, &mut |kernel, stmt, scope: &Scope| {
+        Sink { goal: &|stmt| is_loop(stmt).then_some(Goal::Inside), lanes: true }.apply(kernel, stmt, scope)
+    })?;
+    // A loop that could not be entered leaves its lanes to run one after another.
+    walk::each_mut(&mut job.body, &mut |stmt| {
+        if holds_loops(stmt) {
+            stmt.as_loop_mut().into_iter().for_each(|turns| turns.binding = None);
+        }
+    });
+    Ok(())
+}
+
+/// Puts locals on the stack while they fit, and the rest in global scratch with a part for each thread of the pool.
+pub fn place_locals(cx: &mut Lowering, job: &mut Job) {
+    let (mut left, mut spilled) = (STACK_BYTES, FxHashSet::default());
+    let mut declared_in_lanes = FxHashSet::default();
+    walk::each(&job.body, &mut |stmt| {
+        if is_lane_loop(stmt) {
+            stmt.each(&mut |inner| declared_in_lanes.extend(inner.declares()));
+        }
+    });
+    walk::expand(&mut job.body, &mut |stmt, out| {
+        let Some(array) = stmt.declares() else { return out.push(stmt) };
+        let entry = &mut cx.kernel[array];
+        match entry.len().map(|len| len.saturating_mul(entry.ty.bytes() as i64)) {
+            Some(bytes) if bytes <= left || entry.extents.is_empty() => {
+                (left, entry.space) = (left - bytes, Space::Private);
+                out.push(stmt);
+            }
+            _ => {
+                entry.space = Space::Scratch;
+                spilled.insert(array);
+                job.setup.push(stmt);
+            }
+        }
+    });
+    // Lanes that come to share one copy of a local must take turns.
+    walk::each_mut(&mut job.body, &mut |stmt| {
+        let shares =
+            |array: &ArrayId| declared_in_lanes.contains(array) && walk::touches(std::slice::from_ref(stmt), *array);
+        if is_lane_loop(stmt) && spilled.iter().any(shares) {
+            stmt.as_loop_mut().into_iter().for_each(|turns| turns.binding = None);
+        }
+    });
+    if spilled.is_empty() || job.grid.is_empty() {
+        return;
+    }
+    let workers = *cx.workers.get_or_insert_with(|| cx.kernel.temp("workers", Scalar::I64));
+    let worker = *job.worker.insert(cx.kernel.temp("worker", Scalar::I64));
+    spilled.iter().for_each(|&array| cx.kernel[array].extents.insert(0, Expr::index(workers)));
+    walk::rewrite_accesses(&mut job.body, &mut |access| {
+        spilled.contains(&access.array).then(|| access.at([&[Expr::index(worker)], &access.indices[..]].concat()))
+    });
+}

@@ -1,0 +1,97 @@
+//! Replaces the indices of each access by one offset, and tidies the launches afterwards.
+
+use loopglass_analysis::{Interval, Ranges};
+use loopglass_ir::{ArrayId, Expr, Loop, Op, Order, Scalar, Space, Stmt, StrideVar, walk};
+use rustc_hash::FxHashMap;
+
+use crate::job::{Lowering, Outcome};
+use crate::{nests, optimise};
+
+/// The widest access of a GPU.
+const WIDEST_BYTES: i64 = 16;
+
+pub fn flatten(cx: &mut Lowering, host: &mut Vec<Stmt>) -> Outcome {
+    let mut jobs = std::mem::take(&mut cx.jobs);
+    let mut stride_vars = FxHashMap::default();
+    rewrite(cx, host, false, &mut stride_vars);
+    for job in &mut jobs {
+        rewrite(cx, &mut job.body, job.wide, &mut stride_vars);
+    }
+    for array in &mut cx.kernel.arrays {
+        let scalar = array.space == Space::Private && array.extents.is_empty();
+        if array.intent().is_none() && !scalar {
+            array.extents = vec![nests::volume(&array.extents)];
+        }
+    }
+    jobs.iter_mut().try_for_each(|job| optimise::tidy(cx, job))?;
+    cx.jobs = jobs;
+    Ok(())
+}
+
+type StrideVars = FxHashMap<(ArrayId, usize), Expr>;
+
+fn rewrite(cx: &mut Lowering, body: &mut [Stmt], wide: bool, stride_vars: &mut StrideVars) {
+    walk::each_mut(body, &mut |stmt| {
+        let span = stmt.span;
+        if let Some(turns) = stmt.as_loop_mut().filter(|turns| turns.reverse) {
+            let turn = cx.kernel.temp("turn", Scalar::I64);
+            let mut body = std::mem::take(&mut turns.body);
+            body.insert(0, Stmt::bind(turns.var, turns.value_at(&Expr::index(turn)), span));
+            *turns = Loop { binding: turns.binding, unroll: turns.unroll, ..Loop::upto(turn, turns.trips(), body) };
+        }
+    });
+    let mut known: FxHashMap<ArrayId, Vec<Expr>> = FxHashMap::default();
+    walk::rewrite_accesses(body, &mut |access| {
+        if access.indices.is_empty() && cx.kernel[access.array].space == Space::Private {
+            return None;
+        }
+        let strides = known.entry(access.array).or_insert_with(|| strides(cx, access.array, wide, stride_vars));
+        let terms = access.indices.iter().zip(strides).map(|(index, stride)| index.times(stride));
+        Some(access.at(vec![terms.fold(Expr::int(0), |sum, term| sum.plus(&term))]))
+    });
+}
+
+fn strides(cx: &mut Lowering, array: ArrayId, wide: bool, stride_vars: &mut StrideVars) -> Vec<Expr> {
+    let argument = cx.kernel[array].intent().is_some();
+    let order = if argument { cx.facts.layout(array).order } else { Order::RowMajor };
+    if let Order::Strided(actual) = &order {
+        let stride = |(axis, &actual): (usize, &i64)| match actual {
+            -1 | 1 => Expr::int(actual),
+            _ => Expr::clone(stride_vars.entry((array, axis)).or_insert_with(|| {
+                let var = cx.kernel.temp(format!("{}_stride{axis}", cx.kernel[array].name), Scalar::I64);
+                cx.strides.push(StrideVar { var, array, axis });
+                Expr::index(var)
+            })),
+        };
+        return actual.iter().enumerate().map(stride).collect();
+    }
+    let mut extents = cx.kernel[array].extents.clone();
+    if order == Order::RowMajor {
+        extents.reverse();
+    }
+    if let Some(row) = extents.first_mut().filter(|row| wide && row.as_int().is_none()) {
+        *row = show_alignment(cx, row, WIDEST_BYTES / cx.kernel[array].ty.bytes() as i64);
+    }
+    let mut stride = Expr::int(1);
+    let mut strides: Vec<Expr> = extents
+        .iter()
+        .map(|extent| {
+            let next = stride.times(extent);
+            std::mem::replace(&mut stride, next)
+        })
+        .collect();
+    if order == Order::RowMajor {
+        strides.reverse();
+    }
+    strides
+}
+
+/// Clears the low bits of a row's length that are 0 in this launch anyway, so that the CUDA compiler knows that they are.
+fn show_alignment(cx: &Lowering, length: &Expr, most: i64) -> Expr {
+    let mut sizes = Ranges::new(&cx.kernel);
+    cx.facts.values.iter().for_each(|(&var, &value)| sizes.set(var, Interval::point(value.into())));
+    match sizes.of(length).as_point().map(|value| 1i64 << (value | i128::from(most)).trailing_zeros()) {
+        Some(multiple @ 2..) => Expr::binary(Op::BitAnd, length.clone(), Expr::int(-multiple)),
+        _ => length.clone(),
+    }
+}

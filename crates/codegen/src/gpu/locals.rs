@@ -1,0 +1,177 @@
+//! Decides where each local of a GPU launch lives.
+//!
+//! - In registers, if each thread keeps to its own elements. A small one that is written outside some thread loops is
+//!   computed by all their threads alike, which spares a barrier.
+//! - Else in shared memory, with a part for each turn of the thread loops around it.
+//! - Else, if it is too large or its size is not constant, in global scratch with a part for each block too.
+
+use std::collections::BTreeMap;
+
+use loopglass_analysis::{Extent, Prover, Relation, Scope, Site, window};
+use loopglass_ir::{Access, ArrayId, Diagnostic, Expr, Kernel, Op, Space, Stmt, StmtKind, Value, walk};
+
+use crate::job::{Axes, Block, Job, Lowering, Outcome};
+use crate::nests;
+
+/// Past this a thread's local would sit in a stack frame that the driver reserves for every resident thread.
+const MOST_PRIVATE_BYTES: i64 = 4096;
+/// The elements that every thread may hold a copy of.
+const MOST_REPEATED: i64 = 16;
+
+/// The most shared memory that one block can ask for, less a little for the collectives that the emitter writes.
+fn shared_bytes(arch: u32) -> i64 {
+    let kibibytes = match arch {
+        90 | 100..=119 => 227,
+        80 | 87 => 163,
+        86.. => 99,
+        70 | 72 => 96,
+        75 => 64,
+        _ => 48,
+    };
+    kibibytes * 1024 - 64
+}
+
+/// A local, the scope of its declaration, and its accesses.
+struct Local {
+    scope: Scope,
+    sites: Vec<Site>,
+}
+
+fn locals(job: &Job) -> BTreeMap<ArrayId, Local> {
+    let (mut locals, mut sites) = (BTreeMap::new(), Vec::new());
+    job.scope.walk(&job.body, &mut |stmt, scope| {
+        if let Some(array) = stmt.declares() {
+            locals.insert(array, Local { scope: scope.clone(), sites: Vec::new() });
+        }
+        Site::collect_if(stmt, scope, &|array| locals.contains_key(&array), &mut sites);
+    });
+    for site in sites {
+        locals.entry(site.access.array).and_modify(|local| local.sites.push(site));
+    }
+    locals
+}
+
+impl Local {
+    /// The thread axes inside the declaration that all accesses lie in.
+    fn owners(&self) -> Axes {
+        let all = self.sites.iter().map(|site| Block::axes_within(&site.scope, &self.scope));
+        all.reduce(|common, axes| common.into_iter().filter(|axis| axes.contains(axis)).collect()).unwrap_or_default()
+    }
+
+    /// The part that one thread touches, if there are thread loops inside the declaration.
+    fn part(&self, kernel: &Kernel, block: Block, owners: &[u8]) -> Option<Vec<Extent>> {
+        let fixed: Vec<_> = owners.iter().map(|&axis| block.var(axis)).collect();
+        (!owners.is_empty()).then(|| window(kernel, &self.sites, &self.scope, &fixed))
+    }
+
+    fn fits_registers(&self, kernel: &Kernel, block: Block, array: ArrayId) -> bool {
+        let owners = self.owners();
+        if self.sites.iter().any(|site| site.writes && Block::axes_within(&site.scope, &self.scope) != owners) {
+            return false;
+        }
+        let whole = kernel[array].len();
+        let lengths = |part: Vec<Extent>| part.into_iter().map(|extent| extent.length).collect::<Vec<_>>();
+        let Some(own) = self.part(kernel, block, &owners).map_or(whole, |part| nests::volume(&lengths(part)).as_int())
+        else {
+            return false;
+        };
+        let repeated = block.free_axes(&self.scope).iter().any(|axis| !owners.contains(axis));
+        let wasteful = whole.is_some_and(|whole| own.saturating_mul(block.threads(&owners)) > whole.saturating_mul(4));
+        if own.saturating_mul(kernel[array].ty.bytes() as i64) > MOST_PRIVATE_BYTES
+            || ((repeated || wasteful) && own > MOST_REPEATED)
+        {
+            return false;
+        }
+        let differ =
+            |axis: &u8| Relation::Compare(Op::Ne, Expr::index(block.var(*axis)), Expr::index(block.var(*axis)));
+        let others = Relation::Any(owners.iter().map(differ).collect());
+        owners.is_empty() || Prover(kernel).among(&self.sites, &self.scope, &mut |_, _| Some(others.clone())).is_none()
+    }
+}
+
+pub fn place_locals(cx: &mut Lowering, job: &mut Job, arch: u32) -> Outcome {
+    let (locals, kernel, block) = (locals(job), &mut cx.kernel, Block(&job.block));
+    let mut by_need: Vec<(&ArrayId, &Local)> = locals.iter().collect();
+    by_need
+        .sort_by_key(|(array, _)| (kernel[**array].space != Space::Shared, kernel[**array].len().unwrap_or(i64::MAX)));
+    let (mut left, mut shared) = (shared_bytes(arch), Vec::new());
+    let mut widened: BTreeMap<ArrayId, [Vec<Expr>; 2]> = BTreeMap::new();
+    for (&array, local) in by_need {
+        let space = kernel[array].space.clone();
+        if space == Space::Private || (space == Space::Local && local.fits_registers(kernel, block, array)) {
+            kernel[array].space = Space::Private;
+            continue;
+        }
+        let around: Axes = Block::axes_within(&local.scope, &Scope::default()).into_iter().rev().collect();
+        let sizes = around.iter().map(|&axis| Expr::int(block.size(axis)));
+        let threads: Vec<Expr> = around.iter().map(|&axis| Expr::index(block.var(axis))).collect();
+        let each = kernel[array].ty.bytes() as i64 * block.threads(&around);
+        let bytes = kernel[array].len().map_or(i64::MAX, |len| len.saturating_mul(each).saturating_add(15) & !15);
+        let entry = &mut kernel[array];
+        if bytes <= left {
+            left -= bytes;
+            entry.space = Space::Shared;
+            entry.extents.splice(0..0, sizes);
+            shared.push(Stmt::declare(array, entry.span));
+            widened.insert(array, [threads, Vec::new()]);
+        } else if space == Space::Shared {
+            let message =
+                format!("`{}` needs {bytes} bytes of shared memory, and sm_{arch} has {left} left", entry.name);
+            return Err(Diagnostic::new(message)
+                .label(entry.span, "staged for this access")
+                .help("stage a smaller tile"));
+        } else {
+            // Threads come last, so that neighbours touch neighbouring addresses.
+            entry.space = Space::Scratch;
+            entry.extents.splice(0..0, job.grid.iter().map(|axis| axis.extent.greater(&Expr::int(0))));
+            entry.extents.extend(sizes);
+            job.setup.push(Stmt::declare(array, entry.span));
+            widened.insert(array, [job.grid.iter().map(|axis| Expr::index(axis.var)).collect(), threads]);
+        }
+    }
+
+    walk::expand(&mut job.body, &mut |stmt, out| match stmt.kind {
+        StmtKind::Declare { array, zeroed: true } if widened.contains_key(&array) => {
+            let [before, after] = &widened[&array];
+            let own = kernel[array].extents[before.len()..kernel[array].extents.len() - after.len()].to_vec();
+            let (free, zero) = (block.free_axes(&locals[&array].scope), Value::zero(kernel[array].ty));
+            out.extend(nests::over_threads(
+                kernel,
+                block,
+                &free,
+                &own,
+                stmt.span,
+                &mut nests::filler(array, zero, stmt.span),
+            ));
+        }
+        StmtKind::Declare { array, .. } if widened.contains_key(&array) => {}
+        _ => out.push(stmt),
+    });
+    walk::rewrite_accesses(&mut job.body, &mut |access| {
+        widened
+            .get(&access.array)
+            .map(|[before, after]| access.at([before, &access.indices, after].map(Vec::as_slice).concat()))
+    });
+    job.body.splice(0..0, shared);
+    Ok(())
+}
+
+/// Cuts each local in registers down to the part that one thread touches.
+pub fn shrink_private(cx: &mut Lowering, job: &mut Job) {
+    let (kernel, mut parts) = (&mut cx.kernel, BTreeMap::new());
+    for (array, local) in locals(job) {
+        // Those not yet placed are the values that cross a barrier inside a thread loop.
+        if matches!(kernel[array].space, Space::Local | Space::Private) {
+            kernel[array].space = Space::Private;
+            parts.extend(local.part(kernel, Block(&job.block), &local.owners()).map(|part| (array, part)));
+        }
+    }
+    for (&array, part) in &parts {
+        kernel[array].extents = part.iter().map(|extent| extent.length.clone()).collect();
+    }
+    walk::rewrite_accesses(&mut job.body, &mut |access: &Access| {
+        let part = parts.get(&access.array)?;
+        Some(access.at(part.iter().zip(&access.indices).map(|(extent, index)| extent.place(index)).collect()))
+    });
+    nests::expand_zeroing(kernel, &mut job.body, &|_| true);
+}

@@ -1,0 +1,9 @@
+//! The passes that map a launch onto a block of threads.
+
+mod barriers;
+mod locals;
+mod shape;
+
+pub use barriers::insert_barriers;
+pub use locals::{place_locals, shrink_private};
+pub use shape::{dissolve_thread_loops, shape_block};

@@ -1,0 +1,197 @@
+//! Cuts a kernel into a host program and launches.
+//!
+//! Each nest of grid loops is a launch. Control around such nests stays on the host. A run of other statements is one
+//! launch of a single block, and the locals that cross from one launch to another become global scratch.
+
+use loopglass_analysis::Scope;
+use loopglass_ir::{
+    ArrayId, Binding, Diagnostic, Expr, Intent, LaunchId, Order, Space, Span, Stmt, StmtKind, Value, VarId, walk,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::job::{Job, Lowering, Outcome, is_grid_loop};
+use crate::nests;
+
+type Passes<'a> = &'a dyn Fn(&mut Lowering, &mut Job) -> Outcome;
+
+/// Puts the zeroing of the `out` arguments that need it in front of the body.
+pub fn zero_outputs(cx: &mut Lowering, body: &mut Vec<Stmt>) {
+    let outputs = cx
+        .kernel
+        .array_params()
+        .filter(|&(array, intent)| intent == Intent::Out && !cx.kernel.overwritten.contains(&array));
+    let mut fills = Vec::new();
+    for (array, _) in outputs.collect::<Vec<_>>() {
+        if let Order::Strided(_) = cx.facts.layout(array).order {
+            let (extents, zero) = (cx.kernel[array].extents.clone(), Value::zero(cx.kernel[array].ty));
+            let mut fill = nests::filler(array, zero, Span::NONE);
+            fills.extend(nests::over_grid(&mut cx.kernel, Binding::Block(0), &extents, Span::NONE, &mut fill));
+        } else {
+            fills.push(Stmt::new(StmtKind::Clear(array), Span::NONE));
+        }
+    }
+    body.splice(0..0, fills);
+}
+
+/// The host program. Each launch goes through `passes` as it is cut off.
+pub fn cut(cx: &mut Lowering, body: Vec<Stmt>, passes: Passes) -> Outcome<Vec<Stmt>> {
+    Cutter { cx, passes, labels: Vec::new() }.block(body, &Scope::default())
+}
+
+struct Cutter<'a, 'b> {
+    cx: &'a mut Lowering<'b>,
+    passes: Passes<'a>,
+    labels: Vec<loopglass_ir::Name>,
+}
+
+/// Where a statement of the host's own list runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// On the host, after the launches so far.
+    Host,
+    /// On the host, and free to come before a launch that is still being gathered.
+    HostEarly,
+    /// In the launch of one block with this number.
+    Serial(usize),
+}
+
+impl Cutter<'_, '_> {
+    fn block(&mut self, mut body: Vec<Stmt>, scope: &Scope) -> Outcome<Vec<Stmt>> {
+        postpone_initial_values(&mut body);
+        let places = places(&body);
+        let (mut scope, mut out, mut serial) = (scope.clone(), Vec::new(), Vec::new());
+        let mut declared: FxHashMap<usize, Vec<Stmt>> = FxHashMap::default();
+        let mut gathering = None;
+        for (mut stmt, place) in body.into_iter().zip(places) {
+            if let Place::Serial(number) = place {
+                if stmt.declares().is_some() {
+                    declared.entry(number).or_default().push(stmt);
+                } else {
+                    gathering = Some(number);
+                    serial.push(stmt);
+                }
+                continue;
+            }
+            if let Some(number) = gathering.take_if(|_| place == Place::Host) {
+                serial.splice(0..0, declared.remove(&number).unwrap_or_default());
+                self.serial(std::mem::take(&mut serial), &scope, &mut out)?;
+            }
+            let next = scope.after(&stmt);
+            if is_grid_loop(&stmt) {
+                let job = crate::grid::extract(self.cx, stmt, &scope)?;
+                self.launch(job, &scope, &mut out)?;
+                continue;
+            }
+            if let Some(stage) = stmt.as_loop().and_then(|turns| turns.stages.first()) {
+                return Err(Diagnostic::new(
+                    "this loop runs on the host, around launches, where nothing can be staged",
+                )
+                .label(stage.span, "this directive is refused")
+                .label(stmt.span, "this loop")
+                .help("stage at a loop that is bound to blocks, or at one inside it"));
+            }
+            if let Some(array) = stmt.declares() {
+                self.cx.kernel[array].space = Space::Scratch;
+            }
+            if let Some(turns) = stmt.as_loop_mut() {
+                (turns.unroll, turns.reduce) = (None, None);
+            }
+            let (inner, outer_labels) = ([0, 1].map(|block| scope.inside(&stmt, block)), self.labels.len());
+            self.labels.append(&mut stmt.labels);
+            for (block, inner) in stmt.blocks_mut().zip(&inner) {
+                *block = self.block(std::mem::take(block), inner)?;
+            }
+            self.labels.truncate(outer_labels);
+            out.push(stmt);
+            scope = next;
+        }
+        if let Some(number) = gathering {
+            serial.splice(0..0, declared.remove(&number).unwrap_or_default());
+            self.serial(serial, &scope, &mut out)?;
+        }
+        Ok(out)
+    }
+
+    fn serial(&mut self, body: Vec<Stmt>, scope: &Scope, out: &mut Vec<Stmt>) -> Outcome {
+        let does_work = |stmt: &&Stmt| match &stmt.kind {
+            StmtKind::Let { value, .. } => !loopglass_schedule::is_plain(value),
+            _ => stmt.declares().is_none(),
+        };
+        match body.iter().find(does_work) {
+            Some(first) => {
+                let span = if first.span.is_none() { self.cx.kernel.span } else { first.span };
+                self.launch(Job::new(span, scope.clone(), body), scope, out)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn launch(&mut self, mut job: Job, scope: &Scope, out: &mut Vec<Stmt>) -> Outcome {
+        job.labels.extend(self.labels.iter().cloned());
+        walk::each_mut(&mut job.body, &mut |stmt| job.labels.append(&mut stmt.labels));
+        job.labels.sort();
+        job.labels.dedup();
+        (self.passes)(self.cx, &mut job)?;
+        let (declarations, stores) =
+            std::mem::take(&mut job.setup).into_iter().partition(|stmt| stmt.declares().is_some());
+        out.extend::<Vec<Stmt>>(declarations);
+        self.serial(stores, scope, out)?;
+        out.push(Stmt::new(StmtKind::Launch(LaunchId(self.cx.jobs.len() as u32)), job.span));
+        self.cx.jobs.push(job);
+        Ok(())
+    }
+}
+
+/// Moves the store of a first value past a launch that does not need it, which often saves a launch.
+fn postpone_initial_values(body: &mut [Stmt]) {
+    for at in 0..body.len() {
+        let StmtKind::Store { target, value } = &body[at].kind else { continue };
+        let array = target.array;
+        let passable = |stmt: &&Stmt| {
+            (is_grid_loop(stmt) || stmt.declares().is_some()) && !walk::touches(std::slice::from_ref(stmt), array)
+        };
+        if value.as_const().is_some() && target.indices.is_empty() {
+            let passed = body[at + 1..].iter().take_while(passable).count();
+            body[at..=at + passed].rotate_left(1);
+        }
+    }
+}
+
+fn places(body: &[Stmt]) -> Vec<Place> {
+    // The walk goes backward, so that the uses of a name are known when its definition is met.
+    let (mut needed_later, mut needed_here): (FxHashSet<VarId>, FxHashSet<VarId>) = Default::default();
+    let mut users: FxHashMap<ArrayId, Place> = FxHashMap::default();
+    let (mut places, mut number) = (Vec::new(), 0);
+    for stmt in body.iter().rev() {
+        let place = match &stmt.kind {
+            StmtKind::Let { var, value } if needed_later.contains(var) => match loopglass_schedule::is_plain(value) {
+                true => Place::HostEarly,
+                false => Place::Host,
+            },
+            StmtKind::Declare { array, .. } => match users.get(array) {
+                Some(Place::Host) => Place::HostEarly,
+                other => other.copied().unwrap_or(Place::Serial(number)),
+            },
+            // A requirement on sizes alone is tested by the host, which can stop.
+            StmtKind::Require { condition, .. } if !condition.has_load() => Place::Host,
+            StmtKind::Clear(_) => Place::Host,
+            _ if stmt.any(&mut is_grid_loop) || stmt.jumps(&StmtKind::Break) => Place::Host,
+            _ => Place::Serial(number),
+        };
+        let whole = std::slice::from_ref(stmt);
+        let needed = if let Place::Serial(_) = place { &mut needed_here } else { &mut needed_later };
+        walk::each_expr(whole, &mut |expr: &Expr| needed.extend(expr.as_var()));
+        let mut uses = |array: ArrayId| {
+            let user = users.entry(array).or_insert(place);
+            *user = if *user == place { place } else { Place::Host };
+        };
+        walk::each_access(whole, &mut |access, _| uses(access.array));
+        if place == Place::Host {
+            needed_later.extend(needed_here.drain());
+            number += 1;
+        }
+        places.push(place);
+    }
+    places.reverse();
+    places
+}

@@ -1,0 +1,169 @@
+//! The state that the lowering passes share.
+
+use loopglass_analysis::{Interval, Ranges, Scope};
+use loopglass_ir::{
+    ArrayId, Binding, DeviceKind, Diagnostic, Expr, Facts, GridAxis, Kernel, Loop, Name, Options, Purpose, Span, Stage,
+    Stmt, StrideVar, ThreadAxis, VarId,
+};
+use rustc_hash::FxHashSet;
+
+pub type Outcome<T = ()> = Result<T, Diagnostic>;
+
+/// The threads of a GPU that shuffle together.
+pub const WARP: u32 = 32;
+
+pub struct Lowering<'a> {
+    /// The tables. The statements are taken out while the passes work on them.
+    pub kernel: Kernel,
+    pub facts: &'a Facts,
+    pub options: Options,
+    pub jobs: Vec<Job>,
+    pub strides: Vec<StrideVar>,
+    pub workers: Option<VarId>,
+}
+
+/// A launch in the making.
+pub struct Job {
+    pub span: Span,
+    pub labels: Vec<Name>,
+    pub purpose: Purpose,
+    pub grid: Vec<GridAxis>,
+    /// The axes x, y and z up to the last that is used. Once a block has its shape, each thread loop runs over the
+    /// whole of its axis, with that axis's variable.
+    pub block: Vec<ThreadAxis>,
+    pub worker: Option<VarId>,
+    /// The scope of the body: the host's, and a loop for each axis of the grid.
+    pub scope: Scope,
+    /// What the host must do just before the launch.
+    pub setup: Vec<Stmt>,
+    /// The stages of the block loops, which hold for the whole body.
+    pub stages: Vec<Stage>,
+    /// The arrays that several blocks accumulate into.
+    pub contended: FxHashSet<ArrayId>,
+    /// The grid's axis that scans, and for each running value the element that it starts from.
+    pub scan: Option<crate::collectives::BlockScan>,
+    /// The arrays in global memory through which no thread of a block depends on another.
+    pub unshared: FxHashSet<ArrayId>,
+    /// Whether it has loops bound to lanes, which wide accesses suit.
+    pub wide: bool,
+    pub body: Vec<Stmt>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(kernel: &Kernel, facts: &'a Facts, options: &Options) -> Lowering<'a> {
+        Lowering {
+            kernel: kernel.clone(),
+            facts,
+            options: *options,
+            jobs: Vec::new(),
+            strides: Vec::new(),
+            workers: None,
+        }
+    }
+
+    pub fn on_gpu(&self) -> bool {
+        self.options.target.kind() == DeviceKind::Gpu
+    }
+}
+
+impl Job {
+    pub fn new(span: Span, scope: Scope, body: Vec<Stmt>) -> Job {
+        Job {
+            span,
+            labels: Vec::new(),
+            purpose: if span.is_none() { Purpose::Fill } else { Purpose::Work },
+            grid: Vec::new(),
+            block: Vec::new(),
+            worker: None,
+            scope,
+            setup: Vec::new(),
+            stages: Vec::new(),
+            contended: FxHashSet::default(),
+            scan: None,
+            unshared: FxHashSet::default(),
+            wide: false,
+            body,
+        }
+    }
+
+    /// Intervals for every launch, those of the grid and the block included.
+    pub fn ranges(&self, kernel: &Kernel) -> Ranges {
+        let mut ranges = self.scope.ranges(kernel);
+        self.block.iter().for_each(|axis| ranges.set(axis.var, Interval::new(0, i128::from(axis.size) - 1)));
+        ranges
+    }
+}
+
+/// The shape of a GPU block, and sets of its axes.
+#[derive(Clone, Copy)]
+pub struct Block<'a>(pub &'a [ThreadAxis]);
+
+/// Some of a block's axes, in rising order.
+pub type Axes = Vec<u8>;
+
+impl Block<'_> {
+    pub fn size(self, axis: u8) -> i64 {
+        self.0[usize::from(axis)].size.into()
+    }
+
+    pub fn var(self, axis: u8) -> VarId {
+        self.0[usize::from(axis)].var
+    }
+
+    pub fn threads(self, axes: &[u8]) -> i64 {
+        axes.iter().map(|&axis| self.size(axis)).product()
+    }
+
+    /// Whether each warp lies along the x axis.
+    pub fn has_whole_warps(self) -> bool {
+        self.0.first().is_some_and(|x| x.size % WARP == 0)
+    }
+
+    /// The axes whose loops lie between `outer` and `scope`.
+    pub fn axes_within(scope: &Scope, outer: &Scope) -> Axes {
+        let mut axes: Axes = scope.loops_within(outer).into_iter().filter_map(thread_axis).collect();
+        axes.sort_unstable();
+        axes
+    }
+
+    /// The axes of more than one thread that no loop around `scope` runs over.
+    pub fn free_axes(self, scope: &Scope) -> Axes {
+        let taken = Block::axes_within(scope, &Scope::default());
+        (0..self.0.len() as u8).filter(|axis| !taken.contains(axis) && self.size(*axis) > 1).collect()
+    }
+
+    /// A thread's number among those of some axes, the lowest axis running fastest.
+    pub fn rank(self, axes: &[u8]) -> Expr {
+        axes.iter()
+            .rev()
+            .fold(Expr::int(0), |rank, &axis| rank.scaled(self.size(axis)).plus(&Expr::index(self.var(axis))))
+    }
+
+    /// Thread loops over the axes, around `body`.
+    pub fn nest(self, axes: &[u8], body: Vec<Stmt>, span: Span) -> Vec<Stmt> {
+        axes.iter().fold(body, |body, &axis| {
+            let turns = Loop::upto(self.var(axis), Expr::int(self.size(axis)), body);
+            vec![Stmt::repeat(Loop { binding: Some((Binding::Thread(axis), span)), ..turns }, span)]
+        })
+    }
+}
+
+pub fn thread_axis(turns: &Loop) -> Option<u8> {
+    match turns.bound_to() {
+        Some(Binding::Thread(axis)) => Some(axis),
+        _ => None,
+    }
+}
+
+pub fn is_thread_loop(stmt: &Stmt) -> bool {
+    stmt.as_loop().and_then(thread_axis).is_some()
+}
+
+pub fn is_lane_loop(stmt: &Stmt) -> bool {
+    stmt.as_loop().is_some_and(|turns| turns.bound_to() == Some(Binding::Lanes))
+}
+
+/// Whether the statement is a loop over blocks or cores.
+pub fn is_grid_loop(stmt: &Stmt) -> bool {
+    stmt.as_loop().is_some_and(|turns| matches!(turns.bound_to(), Some(Binding::Block(_) | Binding::Cores)))
+}

@@ -1,0 +1,293 @@
+//! One walk over a launch that substitutes, folds, numbers values and, if asked, unrolls.
+//!
+//! A `let` of a constant, a variable or a short sum of variables disappears into its uses. One that repeats an earlier
+//! value is replaced by it. Whatever is introduced a second time gets a new name, so scopes can be opened freely.
+
+use loopglass_analysis::Linear;
+use loopglass_ir::{
+    ArrayId, Diagnostic, Expr, ExprKind, Kernel, Loop, Op, Scalar, Space, Span, Stmt, StmtKind, Value, VarId, walk,
+};
+use rustc_hash::FxHashMap;
+
+use super::algebra::Knowledge;
+use crate::job::{Job, Lowering, Outcome};
+
+/// Unrolling stops with an error past this many statements in one launch.
+const MOST_STATEMENTS: usize = 200_000;
+/// The longest sum that is repeated at each use.
+const MOST_TERMS: usize = 6;
+
+pub fn simplify(cx: &mut Lowering, job: &mut Job, unrolls: bool) -> Outcome {
+    let (on_gpu, known) = (cx.on_gpu(), Knowledge::new(job.ranges(&cx.kernel)));
+    let mut simplifier = Simplifier {
+        kernel: &mut cx.kernel,
+        on_gpu,
+        unrolls,
+        known,
+        values: FxHashMap::default(),
+        arrays: FxHashMap::default(),
+        numbered: FxHashMap::default(),
+        log: Vec::new(),
+        statements: 0,
+    };
+    let mut body = Vec::new();
+    simplifier.list(&job.body, &mut body)?;
+    job.body = body;
+    Ok(())
+}
+
+struct Simplifier<'a> {
+    kernel: &'a mut Kernel,
+    on_gpu: bool,
+    unrolls: bool,
+    known: Knowledge,
+    /// What stands for each variable and local that has been introduced so far.
+    values: FxHashMap<VarId, Expr>,
+    arrays: FxHashMap<ArrayId, ArrayId>,
+    /// The variable that holds each value in scope, `true` for each condition already required, and their order.
+    numbered: FxHashMap<Expr, Expr>,
+    log: Vec<Expr>,
+    statements: usize,
+}
+
+impl Simplifier<'_> {
+    /// Runs `inside` in a scope of its own.
+    fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let (mark, logged) = (self.known.mark(), self.log.len());
+        let result = inside(self);
+        self.known.restore(mark);
+        self.log.drain(logged..).for_each(|value| _ = self.numbered.remove(&value));
+        result
+    }
+
+    fn introduce(&mut self, var: VarId) -> VarId {
+        let old = self.kernel[var].clone();
+        let new = if self.values.contains_key(&var) {
+            self.kernel.add_var(old.name, old.ty, old.kind, old.span)
+        } else {
+            var
+        };
+        self.values.insert(var, self.kernel.read(new));
+        new
+    }
+
+    /// Whether the value is the same whenever it is evaluated.
+    fn is_steady(&self, value: &Expr) -> bool {
+        !value.any(&mut |part| match part.kind() {
+            ExprKind::Load(access) => !self.kernel[access.array].is_read_only(),
+            ExprKind::Op(op, _) => matches!(op, Op::Shuffle | Op::Failed { .. }),
+            _ => false,
+        })
+    }
+
+    fn list(&mut self, body: &[Stmt], out: &mut Vec<Stmt>) -> Outcome {
+        for stmt in body {
+            self.statement(stmt, out)?;
+            if out.last().is_some_and(|last| last.kind == StmtKind::Break) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn branch(&mut self, body: &[Stmt], condition: &Expr, holds: bool) -> Outcome<Vec<Stmt>> {
+        self.scoped(|this| {
+            let mut out = Vec::new();
+            this.known.assume(condition, holds);
+            this.list(body, &mut out).map(|()| out)
+        })
+    }
+
+    fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>) -> Outcome {
+        self.statements += 1;
+        let kind = match &stmt.kind {
+            StmtKind::Let { var, value } => {
+                let value = self.expr(value);
+                self.bind(*var, value, stmt.span, out);
+                return Ok(());
+            }
+            StmtKind::Declare { array, zeroed } => {
+                let new = if self.arrays.contains_key(array) {
+                    self.kernel.add_array(self.kernel[*array].clone())
+                } else {
+                    *array
+                };
+                self.arrays.insert(*array, new);
+                StmtKind::Declare { array: new, zeroed: *zeroed }
+            }
+            StmtKind::If { condition, then, otherwise, tail } => {
+                let condition = self.expr(condition);
+                if let Some(holds) = condition.as_const() {
+                    return self.list(if holds.as_bool() { then } else { otherwise }, out);
+                }
+                let (then, otherwise) =
+                    (self.branch(then, &condition, true)?, self.branch(otherwise, &condition, false)?);
+                StmtKind::If { condition, then, otherwise, tail: *tail }
+            }
+            StmtKind::While { condition, body } => {
+                let condition = self.expr(condition);
+                StmtKind::While { body: self.branch(body, &condition, true)?, condition }
+            }
+            StmtKind::For(turns) => return self.repeat(turns, stmt.span, out),
+            _ => {
+                let mut stmt = Stmt::new(stmt.kind.clone(), stmt.span);
+                stmt.exprs_mut(|expr| *expr = self.expr(expr));
+                stmt.target_mut().into_iter().for_each(|target| target.array = self.array(target.array));
+                match &mut stmt.kind {
+                    StmtKind::Chain(chain) => chain.var = self.introduce(chain.var),
+                    StmtKind::Require { condition, .. }
+                        if condition.is_true() || !self.first_requirement(condition) =>
+                    {
+                        return Ok(());
+                    }
+                    _ => {}
+                }
+                stmt.kind
+            }
+        };
+        out.push(Stmt::new(kind, stmt.span));
+        Ok(())
+    }
+
+    /// Notes a requirement, and says whether it is new. A thread goes on after one fails, so it may not be assumed.
+    fn first_requirement(&mut self, condition: &Expr) -> bool {
+        let key = Expr::op(Op::Checked(None), vec![condition.clone()], Scalar::Bool);
+        let new = !self.is_steady(condition) || self.numbered.insert(key.clone(), Expr::bool(true)).is_none();
+        self.log.extend(new.then_some(key));
+        new
+    }
+
+    fn bind(&mut self, var: VarId, value: Expr, span: Span, out: &mut Vec<Stmt>) {
+        let short =
+            |sum: Linear| sum.terms.len() <= MOST_TERMS && sum.terms.iter().all(|(atom, _)| atom.as_var().is_some());
+        if value.as_const().is_some()
+            || value.as_var().is_some()
+            || (value.ty() == Scalar::I64 && short(Linear::of(&value)))
+        {
+            self.values.insert(var, value);
+            return;
+        }
+        let var = self.introduce(var);
+        self.known.ranges.define(var, &value);
+        if self.is_steady(&value) {
+            self.numbered.insert(value.clone(), self.kernel.read(var));
+            self.log.push(value.clone());
+            self.known.definitions.insert(var, value.clone());
+        }
+        out.push(Stmt::bind(var, value, span));
+    }
+
+    fn repeat(&mut self, turns: &Loop, span: Span, out: &mut Vec<Stmt>) -> Outcome {
+        let mut header = Loop {
+            start: self.expr(&turns.start),
+            end: self.expr(&turns.end),
+            reduce: None,
+            ..turns.around(Vec::new())
+        };
+        let trips =
+            self.known.simplify(self.known.simplify(header.end.minus(&header.start)).over_up(header.step)).as_int();
+        let breaks = walk::breaks(&turns.body);
+        let unrolled = match trips {
+            Some(..=0) => return Ok(()),
+            Some(1) => !breaks,
+            Some(trips) => {
+                self.unrolls && super::unroll::is_worth_it(self.kernel, turns, trips, self.on_gpu, &self.values)
+            }
+            None => false,
+        };
+        if !unrolled {
+            header.binding = header.binding.filter(|_| !self.on_gpu);
+            header.var = self.introduce(turns.var);
+            self.scoped(|this| {
+                this.known.enter(&header);
+                this.list(&turns.body, &mut header.body)
+            })?;
+            out.push(Stmt::repeat(header, span));
+            return Ok(());
+        }
+        // A `break` in a copy needs a loop to leave, so the copies then stand in one of a single turn.
+        let mut once = Vec::new();
+        let copies = |this: &mut Self, out: &mut Vec<Stmt>| {
+            let trips = trips.unwrap_or(0);
+            for turn in 0..trips {
+                let steps = if header.reverse { trips - 1 - turn } else { turn };
+                this.values.insert(turns.var, this.known.simplify(header.start.offset(steps * header.step)));
+                this.list(&turns.body, out)?;
+                if this.statements > MOST_STATEMENTS {
+                    let message = format!("unrolling would make more than {MOST_STATEMENTS} statements in one launch");
+                    return Err(Diagnostic::new(message)
+                        .label(span, "while unrolling this loop")
+                        .help("unroll fewer loops"));
+                }
+            }
+            Ok(())
+        };
+        if !breaks {
+            return copies(self, out);
+        }
+        self.scoped(|this| copies(this, &mut once))?;
+        out.push(Stmt::repeat(Loop::upto(self.kernel.temp("once", Scalar::I64), Expr::int(1), once), span));
+        Ok(())
+    }
+
+    fn array(&self, array: ArrayId) -> ArrayId {
+        self.arrays.get(&array).copied().unwrap_or(array)
+    }
+
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        let simpler = match expr.kind() {
+            ExprKind::Const(_) => return expr.clone(),
+            ExprKind::Var(var) => {
+                let value = self.values.get(var).unwrap_or(expr).clone();
+                let decided = (value.ty() == Scalar::Bool).then(|| self.known.recall(&value).map(Expr::bool)).flatten();
+                return decided.unwrap_or_else(|| self.only_value(value));
+            }
+            ExprKind::Load(access) => {
+                let mut access = access.at(access.indices.iter().map(|index| self.expr(index)).collect());
+                access.array = self.array(access.array);
+                self.table_entry(&access).map_or_else(|| Expr::load(access, expr.ty()), Expr::constant)
+            }
+            ExprKind::Op(op @ (Op::Select | Op::And | Op::Or), operands) => {
+                let first = self.expr(&operands[0]);
+                let mut under = |operand: &Expr, holds: bool| match first.as_const() {
+                    Some(value) if value.as_bool() != holds => Expr::constant(Value::zero(operand.ty())),
+                    _ => self.scoped(|this| {
+                        this.known.assume(&first, holds);
+                        this.expr(operand)
+                    }),
+                };
+                let joined = match op {
+                    Op::Select => first.select(&under(&operands[1], true), &under(&operands[2], false)),
+                    Op::And => first.and(&under(&operands[1], true)),
+                    _ => first.or(&under(&operands[1], false)),
+                };
+                self.known.simplify(joined)
+            }
+            ExprKind::Op(..) => {
+                let operation = expr.map_operands(|operand| self.expr(operand));
+                self.known.simplify(operation)
+            }
+        };
+        self.numbered.get(&simpler).cloned().unwrap_or(simpler)
+    }
+
+    /// A variable that has one value only, such as the thread of an axis of one, is that value.
+    fn only_value(&self, value: Expr) -> Expr {
+        match value.as_var().filter(|_| value.ty() == Scalar::I64).and_then(|_| self.known.ranges.of(&value).as_point())
+        {
+            Some(only) => Expr::int(only as i64),
+            None => value,
+        }
+    }
+
+    fn table_entry(&self, access: &loopglass_ir::Access) -> Option<Value> {
+        let table = &self.kernel[access.array];
+        let Space::Constant(values) = &table.space else { return None };
+        let mut axes =
+            access.indices.iter().zip(&table.extents).map(|(index, extent)| index.as_int().zip(extent.as_int()));
+        let offset = axes.try_fold(0, |offset, axis| {
+            axis.filter(|(at, length)| (0..*length).contains(at)).map(|(at, length)| offset * length + at)
+        })?;
+        values.get(offset as usize).copied()
+    }
+}

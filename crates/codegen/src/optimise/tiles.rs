@@ -1,0 +1,111 @@
+//! Gives full tiles a copy of the code without the guards of the tile's edge.
+//!
+//! ```text
+//! for k in 0..4 { if 4 * o + k < n { .. } }  =>  if 4 * o + 3 < n { for k in 0..4 { .. } } else { as before }
+//! ```
+//!
+//! The test stands at the top of the launch or of a loop whose length is not constant, and is the same for all threads.
+//! It is made only where a guard would otherwise be tested more than once by each thread.
+
+use loopglass_analysis::{Bounds, Linear, Scope};
+use loopglass_ir::{Expr, Kernel, Op, Stmt, StmtKind, walk};
+
+use crate::job::{Job, Lowering, is_lane_loop, thread_axis};
+
+/// Larger bodies are not doubled, since the C or CUDA compiler's time would double too.
+const LARGEST: i64 = 4000;
+
+pub fn separate_full_tiles(cx: &mut Lowering, job: &mut Job) {
+    let at = job
+        .body
+        .iter()
+        .take_while(|stmt| stmt.declares().is_some_and(|array| cx.kernel[array].space == loopglass_ir::Space::Shared))
+        .count();
+    let mut rest = job.body.split_off(at);
+    separate(&cx.kernel, &mut rest, &job.scope, cx.on_gpu());
+    job.body.append(&mut rest);
+}
+
+fn separate(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, on_gpu: bool) {
+    let (mut full, mut tests, mut repeated) = (body.clone(), Vec::new(), false);
+    drop_guards(kernel, &mut full, scope, scope, &mut tests, &mut repeated, on_gpu);
+    let versioned = repeated && weight(body) <= LARGEST;
+    descend(kernel, if versioned { &mut full } else { body }, scope, on_gpu);
+    if let Some(span) = body.first().map(|stmt| stmt.span).filter(|_| versioned) {
+        let condition = Expr::all(tests.iter().map(|sum| Expr::int(0).at_most(&sum.to_expr())));
+        *body =
+            vec![Stmt::new(StmtKind::If { condition, then: full, otherwise: std::mem::take(body), tail: false }, span)];
+    }
+}
+
+fn descend(kernel: &Kernel, body: &mut [Stmt], scope: &Scope, on_gpu: bool) {
+    let mut scope = scope.clone();
+    for stmt in body {
+        let open = stmt.as_loop().is_some_and(|turns| turns.trips().as_int().is_none()) && !is_lane_loop(stmt);
+        let inner = [0, 1].map(|block| scope.inside(stmt, block));
+        for (block, inner) in stmt.blocks_mut().zip(&inner) {
+            if open { separate(kernel, block, inner, on_gpu) } else { descend(kernel, block, inner, on_gpu) }
+        }
+        scope = scope.after(stmt);
+    }
+}
+
+fn weight(body: &[Stmt]) -> i64 {
+    let one = |stmt: &Stmt| {
+        let copies = stmt.as_loop().filter(|turns| turns.binding.is_none()).and_then(|turns| turns.trips().as_int());
+        let inner = stmt.blocks().fold(0, |sum: i64, block| sum.saturating_add(weight(block)));
+        inner.saturating_mul(copies.filter(|&copies| copies <= 64).unwrap_or(1)).max(1)
+    };
+    body.iter().map(one).fold(0, i64::saturating_add)
+}
+
+/// Changes the parts that `and` joins.
+fn conjuncts(condition: &Expr, change: &mut impl FnMut(&Expr) -> Option<Expr>) -> Expr {
+    match condition.as_op() {
+        Some((Op::And, [first, second])) => conjuncts(first, change).and(&conjuncts(second, change)),
+        _ => change(condition).unwrap_or_else(|| condition.clone()),
+    }
+}
+
+/// Removes each part of an edge's guard that a test in `outer` can stand for. Each test is a sum that must be at least 0.
+fn drop_guards(
+    kernel: &Kernel,
+    body: &mut [Stmt],
+    scope: &Scope,
+    outer: &Scope,
+    tests: &mut Vec<Linear>,
+    repeated: &mut bool,
+    on_gpu: bool,
+) {
+    let mut scope = scope.clone();
+    for stmt in body {
+        let inner = [0, 1].map(|block| scope.inside(stmt, block));
+        if let StmtKind::If { condition, tail: true, .. } = &mut stmt.kind {
+            let (loops, bounds) = (scope.loops_within(outer), Bounds::new(kernel, &scope, outer, &[]));
+            *condition = conjuncts(condition, &mut |part| {
+                let (op @ (Op::Lt | Op::Le), [a, b]) = part.as_op()? else { return None };
+                let slack = bounds.open(&super::algebra::slack(op, a, b, true)?.to_expr()).to_expr();
+                let moving: Vec<_> = loops.iter().filter(|turns| slack.uses(turns.var)).collect();
+                let worst = Linear::of(
+                    &bounds.lowest(&slack).filter(|_| moving.iter().all(|turns| turns.trips().as_int().is_some()))?,
+                );
+                // A CPU's loop takes its own guard into its bound, for free.
+                let own = |turns: &&&loopglass_ir::Loop| {
+                    !on_gpu && loops.last().is_some_and(|last| last.var == turns.var) && turns.binding.is_none()
+                };
+                *repeated |= moving.iter().filter(|turns| !own(turns)).any(|turns| thread_axis(turns).is_none());
+                match tests.iter_mut().find(|known| known.terms == worst.terms) {
+                    Some(known) => known.constant = known.constant.min(worst.constant),
+                    None => tests.push(worst),
+                }
+                Some(Expr::bool(true))
+            });
+        }
+        for (block, inner) in stmt.blocks_mut().zip(&inner) {
+            if walk::any(block, &mut |stmt| matches!(stmt.kind, StmtKind::If { tail: true, .. })) {
+                drop_guards(kernel, block, inner, outer, tests, repeated, on_gpu);
+            }
+        }
+        scope = scope.after(stmt);
+    }
+}

@@ -1,0 +1,75 @@
+//! Makes the loops whose length hangs on data stop once any thread has recorded an error.
+//!
+//! After an error the data are unspecified, so such a loop might otherwise never end. Looking costs a load from global
+//! memory, so a loop does it only once in a thousand turns.
+
+use loopglass_analysis::{Interval, Scope};
+use loopglass_ir::{Expr, Kernel, Loop, Op, Scalar, Space, Span, Stmt, StmtKind, walk};
+use loopglass_schedule::replace_in;
+
+use crate::job::{Block, Job, Lowering};
+use crate::nests;
+
+const TURNS: i64 = 1024;
+
+pub fn insert(cx: &mut Lowering, job: &mut Job) {
+    if cx.kernel.checks.is_empty() || cx.options.unchecked {
+        return;
+    }
+    let block = Block(&job.block);
+    let is_loop = |stmt: &Stmt| matches!(stmt.kind, StmtKind::For(_) | StmtKind::While { .. });
+    let polled = replace_in(&mut cx.kernel, &mut job.body, &job.scope, &is_loop, &mut |kernel, mut stmt, scope| {
+        let (span, mut out) = (stmt.span, Vec::new());
+        if let Some(turns) = stmt.as_loop() {
+            let ranges = std::cell::LazyCell::new(|| scope.ranges(kernel));
+            let data = [&turns.start, &turns.end].iter().any(|bound| scope.expand(bound, &Scope::default()).has_load());
+            if !data || ranges.of(&turns.trips()).high <= TURNS.into() {
+                return Ok(vec![stmt]);
+            }
+            let tame = [&turns.start, &turns.end].iter().all(|bound| ranges.of(bound).within(Interval::ROOMY));
+            if tame && !turns.reverse && turns.step <= TURNS && !walk::breaks(&turns.body) {
+                return Ok(vec![in_strips(kernel, block, stmt, scope)]);
+            }
+        }
+        let look = look(kernel, block, &stmt, scope);
+        let count = nests::scalar(kernel, "turns", Expr::int(0), span, &mut out);
+        kernel[count.array].space = Space::Private;
+        let due = kernel.load(count.clone()).modulo(&Expr::int(TURNS)).equals(&Expr::int(0));
+        for body in stmt.blocks_mut() {
+            body.splice(
+                0..0,
+                [nests::update(&count, Op::Add, Expr::int(1)), Stmt::when(due.clone(), look.clone(), span)],
+            );
+        }
+        stmt.as_loop_mut().into_iter().for_each(|turns| turns.binding = None);
+        out.push(stmt);
+        Ok(out)
+    });
+    debug_assert!(polled.is_ok());
+}
+
+/// Looks between strips of the loop, which leaves the loop itself free to be unrolled or vectorised.
+fn in_strips(kernel: &mut Kernel, block: Block, mut stmt: Stmt, scope: &Scope) -> Stmt {
+    let (span, look, strip) = (stmt.span, look(kernel, block, &stmt, scope), kernel.temp("strip", Scalar::I64));
+    let Some(turns) = stmt.as_loop_mut() else { return stmt };
+    let (start, end, step) = (turns.start.clone(), turns.end.clone(), turns.step * TURNS);
+    let next = Expr::index(strip).offset(step);
+    (turns.start, turns.end) = (Expr::index(strip), next.lesser(&end));
+    let body = vec![stmt, Stmt::when(next.below(&end), look, span)];
+    Stmt::repeat(Loop { step, ..Loop::new(strip, start, end, body) }, span)
+}
+
+/// Leaves the loop if an error is recorded. Threads that wait for each other inside it must all see the same answer.
+fn look(kernel: &mut Kernel, block: Block, turns: &Stmt, scope: &Scope) -> Vec<Stmt> {
+    let (span, mut out): (Span, _) = (turns.span, Vec::new());
+    let together = !block.0.is_empty() && Block::axes_within(scope, &Scope::default()).is_empty();
+    let mut failed =
+        nests::name(kernel, "failed", Expr::op(Op::Failed { together }, Vec::new(), Scalar::Bool), span, &mut out);
+    let shuffles = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Let { value, .. } if matches!(value.as_op(), Some((Op::Shuffle, _))));
+    if !together && turns.any(&mut |stmt| shuffles(stmt)) {
+        let first_lane = Expr::op(Op::Shuffle, vec![failed, Expr::int(0).cast(Scalar::I32)], Scalar::Bool);
+        failed = nests::name(kernel, "failed", first_lane, span, &mut out);
+    }
+    out.push(Stmt::when(failed, vec![Stmt::new(StmtKind::Break, span)], span));
+    out
+}

@@ -1,0 +1,438 @@
+//! Makes the copies that `stage` asks for.
+//!
+//! ```text
+//! for k { .. a[i, k] .. }  =>  for k { var tile; tile = a[window]; .. tile[i - base, 0] ..; a[written] = tile[written] }
+//! ```
+//!
+//! A tile in shared memory is filled by the block's threads together, so the thread loops around its loop move inside
+//! first. A tile in registers has a part for each thread. A mask records what is written; with constant indices it
+//! folds away. The passes that follow treat a tile like any local, and add its barriers.
+
+use loopglass_analysis::{Extent, Prover, Relation, Scope, Site, window};
+use loopglass_ir::{
+    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Op, Scalar, Space, Span, Stage, Stmt, StmtKind, Value,
+    number, walk,
+};
+use loopglass_schedule::replace_in;
+use loopglass_schedule::sink::{Goal, Sink};
+use rustc_hash::FxHashSet;
+
+use crate::job::{Axes, Block, Job, Lowering, Outcome, is_lane_loop, is_thread_loop};
+use crate::nests;
+
+/// The most that one thread may stage in registers; past a few hundred bytes it is local memory already.
+const MOST_IN_REGISTERS: i64 = 4096;
+
+pub fn make_copies(cx: &mut Lowering, job: &mut Job) -> Outcome {
+    let shares = |stmt: &Stmt| {
+        !is_thread_loop(stmt)
+            && stmt.as_loop().is_some_and(|l| l.stages.iter().any(|stage| stage.memory == Memory::Shared))
+    };
+    let in_the_way = |stmt: &Stmt| is_thread_loop(stmt) && stmt.any(&mut |stmt| shares(stmt));
+    replace_in(&mut cx.kernel, &mut job.body, &job.scope, &in_the_way, &mut |kernel, stmt, scope| {
+        let goal = |stmt: &Stmt| shares(stmt).then_some(Goal::Inside);
+        let refusal =
+            |why: Diagnostic| why.note("a copy in shared memory needs all threads of the block to reach it together");
+        Sink { goal: &goal, lanes: false }.apply(kernel, stmt, scope).map_err(refusal)
+    })?;
+    let mut stager = Stager { cx, block: Block(&job.block), contended: job.contended.clone() };
+    // Inner loops come first, so that their tiles are filled from those of the outer ones.
+    stager.visit(&mut job.body, &job.scope)?;
+    stager.all(std::mem::take(&mut job.stages), &mut job.body, &job.scope, None).map(drop)
+}
+
+struct Stager<'a, 'b> {
+    cx: &'a mut Lowering<'b>,
+    block: Block<'a>,
+    /// The arrays that other threads may be accumulating into.
+    contended: FxHashSet<ArrayId>,
+}
+
+/// One staged array in one loop.
+struct Tile<'a> {
+    stage: &'a Stage,
+    array: ArrayId,
+    window: Vec<Extent>,
+    /// The array's axes in the order of the tile's, which ends with the one that is contiguous in memory.
+    order: Vec<usize>,
+    /// The axes of the block that have a part each, and those whose threads fill one part together.
+    apart: Axes,
+    together: Axes,
+    block: Block<'a>,
+}
+
+impl Stager<'_, '_> {
+    fn visit(&mut self, body: &mut Vec<Stmt>, scope: &Scope) -> Outcome {
+        let mut scope = scope.clone();
+        for mut stmt in std::mem::take(body) {
+            let (inner, lanes) = ([0, 1].map(|block| scope.inside(&stmt, block)), is_lane_loop(&stmt));
+            let (contended, mut awaits) = (self.contended.clone(), false);
+            if let Some(turns) = stmt.as_loop().filter(|l| l.binding.is_some() && l.reduce.is_some() && !lanes) {
+                let carried = loopglass_schedule::carried_accumulations(&self.cx.kernel, turns, &scope);
+                self.contended.extend(carried.iter().map(|sites| sites[0].access.array));
+            }
+            for (block, inner) in stmt.blocks_mut().zip(&inner) {
+                self.visit(block, inner)?;
+            }
+            if let Some(turns) = stmt.as_loop_mut().filter(|turns| !turns.stages.is_empty()) {
+                let (header, stages) = (turns.around(Vec::new()), std::mem::take(&mut turns.stages));
+                body.extend(self.all(stages, &mut turns.body, &inner[0], Some((&header, &scope)))?);
+                awaits = turns.body.iter().any(|stmt| stmt.kind == StmtKind::Commit);
+            }
+            self.contended = contended;
+            scope = scope.after(&stmt);
+            let span = stmt.span;
+            body.push(stmt);
+            body.extend(awaits.then(|| Stmt::new(StmtKind::Await(0), span)));
+        }
+        Ok(())
+    }
+
+    /// Stages arrays around `body`, and gives what must stand before its loop.
+    fn all(
+        &mut self,
+        mut stages: Vec<Stage>,
+        body: &mut Vec<Stmt>,
+        scope: &Scope,
+        turns: Option<(&Loop, &Scope)>,
+    ) -> Outcome<Vec<Stmt>> {
+        // Registers are filled from the copy in shared memory, if there is one too.
+        stages.sort_by_key(|stage| stage.memory == Memory::Shared);
+        let mut ring = Ring::default();
+        for stage in &stages {
+            let refused = |mut why: Diagnostic| {
+                why.labels
+                    .insert(0, loopglass_ir::Label { span: stage.span, text: "this directive is refused".to_owned() });
+                why
+            };
+            self.stage(stage, body, scope, turns, &mut ring).map_err(refused)?;
+        }
+        Ok(ring.finish(body))
+    }
+
+    fn stage(
+        &mut self,
+        stage: &Stage,
+        body: &mut Vec<Stmt>,
+        scope: &Scope,
+        turns: Option<(&Loop, &Scope)>,
+        ring: &mut Ring,
+    ) -> Outcome {
+        let (on_gpu, layout, kernel) = (self.cx.on_gpu(), self.cx.facts.layout(stage.array), &mut self.cx.kernel);
+        let mut sites = Vec::new();
+        scope.walk(body, &mut |stmt, scope| Site::collect_if(stmt, scope, &|array| array == stage.array, &mut sites));
+        let Some(first) = sites.first() else { return Ok(()) };
+        if walk::any(
+            body,
+            &mut |stmt| matches!(&stmt.kind, StmtKind::Fetch { source, .. } if source.array == stage.array),
+        ) {
+            return Err(Diagnostic::new(
+                "an array that an inner loop fetches `ahead` cannot be staged further out as well",
+            ));
+        }
+        let (name, ty, span) = (kernel[stage.array].name.clone(), kernel[stage.array].ty, first.access.span);
+        let in_registers = stage.memory == Memory::Registers;
+        let apart = if in_registers { own_parts(kernel, self.block, &sites, scope)? } else { Axes::new() };
+        let window = window(kernel, &sites, scope, &apart.iter().map(|&axis| self.block.var(axis)).collect::<Vec<_>>());
+        if let Some(axis) = window.iter().position(|extent| extent.length.as_int().is_none()) {
+            return Err(Diagnostic::new(format!(
+                "the part of `{name}` that one turn touches has no constant bound on axis {axis}"
+            ))
+            .label(span, "accessed here")
+            .help("split the loops that run along that axis, and stage at the outer ones"));
+        }
+        let mut order: Vec<usize> = (0..window.len()).collect();
+        if layout.unit_axis(window.len()) == Some(0) {
+            order.reverse();
+        }
+        let together = if in_registers { Axes::new() } else { self.block.free_axes(scope) };
+        let tile = Tile { stage, array: stage.array, window, order, apart, together, block: self.block };
+        let bytes = nests::volume(&tile.lengths()).as_int().unwrap_or(i64::MAX).saturating_mul(ty.bytes() as i64);
+        if in_registers && on_gpu && bytes > MOST_IN_REGISTERS {
+            return Err(Diagnostic::new(format!("{bytes} bytes of `{name}` for each thread do not fit in registers")));
+        }
+
+        let space = if !on_gpu {
+            Space::Local
+        } else if in_registers {
+            Space::Private
+        } else {
+            Space::Shared
+        };
+        let combines = first.accumulates.filter(|op| sites.iter().all(|site| site.accumulates == Some(*op)));
+        if combines.is_none()
+            && self.contended.contains(&stage.array)
+            && sites.iter().any(|site| site.accumulates.is_some())
+        {
+            return Err(Diagnostic::new(format!(
+                "`{name}` cannot be staged: this loop reduces into it and also uses it in another way"
+            )));
+        }
+        let ahead =
+            if on_gpu && stage.ahead > 0 { Some(may_fetch_ahead(kernel, &sites, turns, combines)?) } else { None };
+        let copy = tile.declare(kernel, "tile", ty, ahead.map_or(0, |_| stage.ahead + 1), &space, span);
+        let slot: Vec<Expr> = match ahead {
+            Some(turns) if !in_registers => vec![turn_number(turns).modulo(&Expr::int(stage.ahead + 1))],
+            _ => ahead.map(|_| Expr::int(0)).into_iter().collect(),
+        };
+        let own = |array: ArrayId, slot: &[Expr], places: &[Expr]| Access::new(array, tile.indices(slot, places), span);
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        let fill = |kernel: &mut Kernel, array: ArrayId, value: Value| {
+            tile.visit(kernel, span, &mut |_, places| {
+                vec![Stmt::store(own(array, &[], &places), Expr::constant(value))]
+            })
+        };
+
+        if let Some(turns) = ahead {
+            ring.add(kernel, &tile, copy, turns, scope, &mut before);
+        } else {
+            before.push(Stmt::declare(copy, span));
+            before.extend(match combines {
+                Some(op) => fill(kernel, copy, number::identity(op, ty)),
+                None => tile.fetch(kernel, copy, &[], &tile.window, scope, false),
+            });
+        }
+        if let Some(op) = combines {
+            after = tile.visit(kernel, span, &mut |kernel, places| {
+                vec![nests::combine(
+                    tile.element(&tile.window, &places, span),
+                    op,
+                    kernel.load(own(copy, &[], &places)),
+                )]
+            });
+        } else if sites.iter().any(|site| site.writes) {
+            let mask = tile.declare(kernel, "written", Scalar::Bool, 0, &space, span);
+            before.push(Stmt::declare(mask, span));
+            before.extend(fill(kernel, mask, Value::bool(false)));
+            // The mark comes first, since the store may change what its own index reads.
+            walk::expand(body, &mut |stmt, out| {
+                let target = stmt.target().filter(|target| target.array == stage.array);
+                out.extend(target.map(|target| Stmt::store(own(mask, &[], &tile.places(target)), Expr::bool(true))));
+                out.push(stmt);
+            });
+            after = tile.visit(kernel, span, &mut |kernel, places| {
+                let back =
+                    Stmt::store(tile.element(&tile.window, &places, span), kernel.load(own(copy, &slot, &places)));
+                vec![Stmt::when(kernel.load(own(mask, &[], &places)), vec![back], span)]
+            });
+        }
+        walk::rewrite_accesses(body, &mut |access| {
+            (access.array == stage.array)
+                .then(|| Access { array: copy, ..access.at(tile.indices(&slot, &tile.places(access))) })
+        });
+        if !after.is_empty() && walk::breaks(body) {
+            write_back_before_breaks(body, &after);
+        }
+        body.splice(0..0, before);
+        body.append(&mut after);
+        Ok(())
+    }
+}
+
+fn write_back_before_breaks(body: &mut Vec<Stmt>, write_back: &[Stmt]) {
+    for mut stmt in std::mem::take(body) {
+        match stmt.kind {
+            StmtKind::Break => body.extend_from_slice(write_back),
+            StmtKind::If { .. } => stmt.blocks_mut().for_each(|block| write_back_before_breaks(block, write_back)),
+            _ => {}
+        }
+        body.push(stmt);
+    }
+}
+
+/// The thread axes inside `scope` that each get a copy in registers, if no thread needs what another writes.
+fn own_parts(kernel: &Kernel, block: Block, sites: &[Site], scope: &Scope) -> Outcome<Axes> {
+    let axes = Block::axes_within(&sites[0].scope, scope);
+    let differ = |axis: &u8| Relation::Compare(Op::Ne, Expr::index(block.var(*axis)), Expr::index(block.var(*axis)));
+    let other = sites.iter().find(|site| Block::axes_within(&site.scope, scope) != axes).cloned().or_else(|| {
+        let mut others =
+            |a: &Site, b: &Site| a.conflicts_with(b).then(|| Relation::Any(axes.iter().map(differ).collect()));
+        Prover(kernel).among(sites, scope, &mut others).map(|clash| clash.second.site)
+    });
+    let Some(other) = other else { return Ok(axes) };
+    Err(Diagnostic::new(format!(
+        "`{}` cannot be staged in registers: threads share its elements",
+        kernel[other.access.array].name
+    ))
+    .label(other.access.span, "this may touch what another thread holds")
+    .help("stage it in shared memory"))
+}
+
+fn may_fetch_ahead<'a>(
+    kernel: &Kernel,
+    sites: &[Site],
+    turns: Option<(&'a Loop, &Scope)>,
+    combines: Option<Op>,
+) -> Outcome<&'a Loop> {
+    let name = &kernel[sites[0].access.array].name;
+    let Some((turns, scope)) = turns.filter(|(turns, _)| turns.binding.is_none() && combines.is_none()) else {
+        return Err(Diagnostic::new("`ahead` needs a sequential loop, and an array that it reads"));
+    };
+    let writer = sites
+        .iter()
+        .find(|site| site.writes)
+        .filter(|_| Prover(kernel).across(turns, scope, sites, |a, _| a.writes).is_some());
+    match writer {
+        Some(site) => {
+            Err(Diagnostic::new(format!("`{name}` cannot be fetched ahead: a turn may use what an earlier one wrote"))
+                .label(site.access.span, "written here"))
+        }
+        None => Ok(turns),
+    }
+}
+
+/// The number of the current turn, counted from 0 in the order in which they run.
+fn turn_number(turns: &Loop) -> Expr {
+    let steps = turns.counter().minus(&turns.start).over(&Expr::int(turns.step));
+    if turns.reverse { turns.trips().offset(-1).minus(&steps) } else { steps }
+}
+
+impl Tile<'_> {
+    fn lengths(&self) -> Vec<Expr> {
+        self.order.iter().map(|&axis| self.window[axis].length.clone()).collect()
+    }
+
+    fn declare(&self, kernel: &mut Kernel, suffix: &str, ty: Scalar, slots: i64, space: &Space, span: Span) -> ArrayId {
+        let mut lengths = self.lengths();
+        if let Some(last) = lengths.last_mut() {
+            *last = last.offset(self.stage.pad);
+        }
+        let threads = self.apart.iter().map(|&axis| self.block.size(axis));
+        let extents = threads.chain((slots > 0).then_some(slots)).map(Expr::int).chain(lengths).collect();
+        let array = kernel.local(format!("{}_{suffix}", kernel[self.array].name), ty, extents, span);
+        kernel[array].space = space.clone();
+        array
+    }
+
+    fn places(&self, access: &Access) -> Vec<Expr> {
+        self.order.iter().map(|&axis| self.window[axis].place(&access.indices[axis])).collect()
+    }
+
+    fn indices(&self, slot: &[Expr], places: &[Expr]) -> Vec<Expr> {
+        self.apart
+            .iter()
+            .map(|&axis| Expr::index(self.block.var(axis)))
+            .chain(slot.iter().chain(places).cloned())
+            .collect()
+    }
+
+    fn element(&self, window: &[Extent], places: &[Expr], span: Span) -> Access {
+        let mut indices = places.to_vec();
+        self.order.iter().zip(places).for_each(|(&axis, place)| indices[axis] = window[axis].index(place));
+        Access::new(self.array, indices, span)
+    }
+
+    fn visit(&self, kernel: &mut Kernel, span: Span, visit: nests::Visit) -> Vec<Stmt> {
+        self.block.nest(
+            &self.apart,
+            nests::over_threads(kernel, self.block, &self.together, &self.lengths(), span, visit),
+            span,
+        )
+    }
+
+    /// Copies what lies in both the window and the array into one slot of the tile.
+    fn fetch(
+        &self,
+        kernel: &mut Kernel,
+        copy: ArrayId,
+        slot: &[Expr],
+        window: &[Extent],
+        scope: &Scope,
+        asynchronous: bool,
+    ) -> Vec<Stmt> {
+        let span = kernel[copy].span;
+        let surely =
+            |kernel: &Kernel, condition: Expr| self.apart.is_empty() && Prover(kernel).always(&condition, scope);
+        let clips: Vec<[bool; 2]> = (window.iter().zip(&kernel[self.array].extents))
+            .map(|(part, extent)| [Expr::int(0).at_most(&part.base), part.index(&part.length.offset(-1)).below(extent)])
+            .map(|inside| inside.map(|inside| !surely(kernel, inside)))
+            .collect();
+        self.visit(kernel, span, &mut |kernel, places| {
+            let source = Access { speculative: true, ..self.element(window, &places, span) };
+            let edges = source.indices.iter().zip(&kernel[self.array].extents).zip(&clips);
+            let inside = Expr::all(edges.flat_map(|((index, extent), [low, high])| {
+                [low.then(|| Expr::int(0).at_most(index)), high.then(|| index.below(extent))].into_iter().flatten()
+            }));
+            let target = Access::new(copy, self.indices(slot, &places), span);
+            let step = match asynchronous {
+                true => Stmt::new(StmtKind::Fetch { target, source }, span),
+                false => Stmt::store(target, kernel.load(source)),
+            };
+            vec![Stmt::tail(inside, vec![step], span)]
+        })
+    }
+}
+
+/// The tiles of one loop that are fetched ahead. Those in shared memory are rings, filled by asynchronous copies in one
+/// batch a turn; those in registers shift down by one slot each turn.
+#[derive(Default)]
+struct Ring {
+    before: Vec<Stmt>,
+    /// The fetches for each of the first turns, and those that every turn starts.
+    first: Vec<Vec<Stmt>>,
+    each_turn: Vec<Stmt>,
+    /// The least number of turns that an asynchronous copy is ahead.
+    least: Option<i64>,
+}
+
+impl Ring {
+    fn add(
+        &mut self,
+        kernel: &mut Kernel,
+        tile: &Tile,
+        copy: ArrayId,
+        turns: &Loop,
+        scope: &Scope,
+        start: &mut Vec<Stmt>,
+    ) {
+        let (ahead, span, in_registers) = (tile.stage.ahead, kernel[copy].span, tile.stage.memory == Memory::Registers);
+        let global = matches!(kernel[tile.array].space, Space::Argument(_) | Space::Scratch);
+        let asynchronous = !in_registers && global && kernel[copy].ty.bytes() >= 4;
+        // Where the window lies inside the array in every turn, it does so in the turn that is fetched.
+        let fetch = |kernel: &mut Kernel, turn: &Expr, slot: Expr| {
+            let placeholder = Expr::index(kernel.temp("slot", Scalar::I64));
+            let mut body =
+                tile.fetch(kernel, copy, std::slice::from_ref(&placeholder), &tile.window, scope, asynchronous);
+            walk::substitute(&mut body, turns.var, &turns.value_at(turn));
+            walk::rewrite_exprs(&mut body, &mut |part| (*part == placeholder).then(|| slot.clone()));
+            Stmt::when(turn.below(&turns.trips()), body, span)
+        };
+        self.before.push(Stmt::declare(copy, span));
+        self.first.resize(self.first.len().max(ahead as usize), Vec::new());
+        for turn in 0..ahead {
+            self.first[turn as usize].push(fetch(kernel, &Expr::int(turn), Expr::int(turn + i64::from(in_registers))));
+        }
+        let later = turn_number(turns).offset(ahead);
+        if !in_registers {
+            self.each_turn.push(fetch(kernel, &later, later.modulo(&Expr::int(ahead + 1))));
+            self.least =
+                if asynchronous { Some(self.least.map_or(ahead, |least| least.min(ahead))) } else { self.least };
+            return;
+        }
+        for slot in 0..ahead {
+            start.extend(tile.visit(kernel, span, &mut |kernel, places| {
+                let at = |slot: i64| Access::new(copy, tile.indices(&[Expr::int(slot)], &places), span);
+                vec![Stmt::store(at(slot), kernel.load(Access { speculative: true, ..at(slot + 1) }))]
+            }));
+        }
+        start.push(fetch(kernel, &later, Expr::int(ahead)));
+    }
+
+    /// Puts the fetches at the top of the loop's body, and gives what stands before the loop.
+    fn finish(mut self, body: &mut Vec<Stmt>) -> Vec<Stmt> {
+        let plain = |kind: StmtKind| Stmt::new(kind, Span::NONE);
+        let batches = self.least.unwrap_or(0) as usize;
+        // The turns past the shortest ring's reach go into the first batch, so that one count serves all rings.
+        let late: Vec<Stmt> = self.first.drain(batches.min(self.first.len())..).flatten().collect();
+        self.before.extend(late);
+        for batch in self.first {
+            self.before.extend(batch.into_iter().chain([plain(StmtKind::Commit)]));
+        }
+        if batches > 0 {
+            self.each_turn.splice(0..0, [plain(StmtKind::Await(batches as u32 - 1)), plain(StmtKind::Barrier)]);
+            self.each_turn.push(plain(StmtKind::Commit));
+        }
+        body.splice(0..0, self.each_turn);
+        self.before
+    }
+}
