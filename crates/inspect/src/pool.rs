@@ -9,8 +9,12 @@ const STACK_BYTES: usize = 64 << 20;
 
 /// Runs `work`, and the parallel iterators in it, on threads with large stacks.
 pub(crate) fn install<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
-    match POOL.get_or_init(|| ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().ok()) {
+    static POOL: OnceLock<(u32, Option<ThreadPool>)> = OnceLock::new();
+    let build = || ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().ok();
+    let (owner, shared) = POOL.get_or_init(|| (std::process::id(), build()));
+    // A forked child has the pool but not its threads.
+    let own = (*owner != std::process::id()).then(build);
+    match own.as_ref().unwrap_or(shared) {
         Some(pool) => pool.install(work),
         // Under a limit on address space, ordinary stacks still serve all but the deepest names.
         None => work(),

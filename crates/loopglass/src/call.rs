@@ -50,6 +50,9 @@ pub(crate) struct Compiled {
     pub engine: Engine,
 }
 
+/// Makes a writable row-major array of this type and shape, on the host or on the call's GPU. It may be left unset.
+pub type MakeOutput<'f, 'a> = dyn FnMut(Scalar, &[i64]) -> loopglass_runtime::Result<Array<'a>> + 'f;
+
 pub(crate) enum Engine {
     Interpreter,
     Simulator(Host),
@@ -74,15 +77,26 @@ impl Kernel {
 
     /// Binds the inputs, tests the rules of a launch, and compiles if that is needed.
     pub fn prepare<'a>(&self, device: Device, stream: Stream, inputs: Inputs<'a>) -> Result<Prepared<'a>> {
+        self.prepare_with(device, stream, inputs, None)
+    }
+
+    /// As [`Kernel::prepare`], but `make` supplies the `out` arrays that are not among the inputs, in their order.
+    pub fn prepare_with<'a>(
+        &self,
+        device: Device,
+        stream: Stream,
+        inputs: Inputs<'a>,
+        make: Option<&mut MakeOutput<'_, 'a>>,
+    ) -> Result<Prepared<'a>> {
         let key = CallKey::new(self, device, &inputs);
         let (compiled, arguments) = match self.compiled.get(&key) {
             Some(compiled) => {
-                let arguments = bind_on(device, stream, &compiled.instance, inputs)?;
+                let arguments = bind_on(device, stream, &compiled.instance, inputs, make)?;
                 (compiled, arguments)
             }
             None => {
                 let instance = self.instance(&inputs)?;
-                let arguments = bind_on(device, stream, &instance, inputs)?;
+                let arguments = bind_on(device, stream, &instance, inputs, make)?;
                 (self.compiled.get_or_make(key, || self.compile(instance, arguments.facts(), device))?, arguments)
             }
         };
@@ -113,6 +127,7 @@ pub(crate) fn bind_on<'a>(
     stream: Stream,
     instance: &Instance,
     inputs: Inputs<'a>,
+    mut make: Option<&mut MakeOutput<'_, 'a>>,
 ) -> Result<Arguments<'a>> {
     let mut gpu = None;
     for (name, array) in inputs.arrays() {
@@ -126,9 +141,10 @@ pub(crate) fn bind_on<'a>(
             }
         }
     }
-    let make = |ty: Scalar, shape: &[i64]| match gpu {
-        Some(gpu) => Array::unset_on(gpu, ty, shape),
-        None => Array::zeros(ty, shape),
+    let make = |ty: Scalar, shape: &[i64]| match (&mut make, gpu) {
+        (Some(make), _) => make(ty, shape),
+        (None, Some(gpu)) => Array::unset_on(gpu, ty, shape),
+        (None, None) => Array::zeros(ty, shape),
     };
     let arguments = bind(&instance.typed, instance.launch_inputs(inputs), make)?;
     check_distinct(&instance.typed, &arguments, |array| array.to_host(gpu.expect("the array lies on it"), stream))?;

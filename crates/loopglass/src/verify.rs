@@ -301,6 +301,9 @@ fn agreement(name: &str, got: &Array<'_>, wanted: &Array<'_>, tolerance: f64) ->
         |number: usize| (number * CHUNK..len.min((number + 1) * CHUNK)).map(gap_at).fold(Gap::default(), Gap::join);
     let gap = match got_bytes == wanted_bytes {
         true => Gap::default(),
+        false if !loopglass_runtime::may_use_rayon() => {
+            (0..len.div_ceil(CHUNK)).map(chunk).fold(Gap::default(), Gap::join)
+        }
         false => (0..len.div_ceil(CHUNK)).into_par_iter().map(chunk).reduce(Gap::default, Gap::join),
     };
     let error = gap.worst.map_or(0.0, |(difference, _)| difference / if gap.scale > 0.0 { gap.scale } else { 1.0 });

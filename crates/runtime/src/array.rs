@@ -84,8 +84,8 @@ impl Array<'static> {
                 unsafe { write_bits(array.address + index * bytes, bytes, value(index).bits()) }
             }
         };
-        if len <= CHUNK {
-            fill(0)
+        if len <= CHUNK || !crate::may_use_rayon() {
+            (0..len.div_ceil(CHUNK)).for_each(fill)
         } else {
             (0..len.div_ceil(CHUNK)).into_par_iter().for_each(fill)
         }

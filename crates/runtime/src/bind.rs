@@ -156,7 +156,7 @@ pub fn check_distinct(
         // As `==` has it, the two zeros of a float type are equal, and NaN equals nothing.
         let key = |value: Value| if ty.is_float() && value.as_float() == 0.0 { 0 } else { value.bits() };
         let mut keys: Vec<u64> = array.values().filter(|value| !value.as_float().is_nan()).map(key).collect();
-        if keys.len() < 1 << 16 {
+        if keys.len() < 1 << 16 || !crate::may_use_rayon() {
             keys.sort_unstable()
         } else {
             keys.par_sort_unstable()

@@ -33,7 +33,7 @@ impl<'a> Rig<'a> {
             return Err(Error::refused(format!("times on `{device}` would mean nothing; use cpu or cuda")));
         }
         let (instance, stream) = (kernel.instance(inputs)?, Stream::default());
-        let arguments = bind_on(device, stream, &instance, inputs.working_copy(kernel.signature())?)?;
+        let arguments = bind_on(device, stream, &instance, inputs.working_copy(kernel.signature())?, None)?;
         let (facts, probes) = (arguments.facts(), Probes::new(device)?);
         let bytes: usize = arguments.arrays.iter().map(|(_, array)| array.bytes()).sum();
         let evictor = (!warm && bytes < 2 * probes.cache_bytes()?).then(|| probes.evictor()).transpose()?;

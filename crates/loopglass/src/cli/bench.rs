@@ -131,6 +131,11 @@ fn grid<'a>(assignments: &[(&'a str, &'a str)]) -> Vec<Vec<(&'a str, &'a str)>> 
     })
 }
 
+/// A benchmark with at least one variant, as text and as Markdown.
+pub fn bench_tables(bench: &Bench) -> (String, String) {
+    (render(bench, Format::Table), render(bench, Format::Markdown))
+}
+
 fn render(bench: &Bench, format: Format) -> String {
     let (variants, launches, notes) = (variants(bench, format == Format::Csv), launches(bench), notes(bench));
     let grids = || [&variants].into_iter().chain(&launches);

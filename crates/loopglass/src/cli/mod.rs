@@ -13,6 +13,7 @@ mod check;
 mod diff;
 mod doctor;
 mod explain;
+mod export;
 mod inspect;
 pub mod io;
 mod reading;
@@ -21,6 +22,9 @@ mod select;
 mod show;
 mod tune;
 mod units;
+
+pub use bench::bench_tables;
+pub use reading::read_all;
 
 /// A compiler and an inspector for numerical GPU kernels.
 #[derive(Parser)]
@@ -39,6 +43,7 @@ enum Command {
     Show(show::Args),
     Bench(bench::Args),
     Tune(tune::Args),
+    Export(export::Args),
     /// List the devices and tools that were found, and how to get the rest
     Doctor(doctor::Args),
     /// Report what each kernel costs, from binaries, sources or logs
@@ -57,6 +62,7 @@ fn dispatch(command: Command) -> Result<Status> {
         Command::Show(args) => show::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Tune(args) => tune::run(args),
+        Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Explain(args) => explain::run(args),

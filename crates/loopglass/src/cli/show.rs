@@ -7,8 +7,7 @@ use loopglass_ir::{DeviceKind, Target};
 
 use super::io;
 use super::select::Selectors;
-use crate::pipeline::DEFAULT_GPU;
-use crate::{Device, Error, Kernel, Outline, Result, Stage, Status};
+use crate::{Error, Kernel, Outline, Result, Stage, Status};
 
 /// Print a stage of compiling a kernel. Needs no inputs and no GPU
 #[derive(clap::Args)]
@@ -26,7 +25,7 @@ pub struct Args {
     arch: Option<u32>,
 }
 
-fn architecture(text: &str) -> std::result::Result<u32, String> {
+pub(super) fn architecture(text: &str) -> std::result::Result<u32, String> {
     match text.parse::<Arch>().map_err(|error| error.to_string())? {
         Arch { number: ..70, .. } => Err("kernels are compiled for sm_70 and later".to_owned()),
         Arch { number, suffix: Some(_) } => {
@@ -47,21 +46,8 @@ pub fn run(args: Args) -> Result<Status> {
 }
 
 impl Args {
-    /// The stage decides the kind of device if it can; then `--on`, `--arch`, the schedule, and this machine.
     fn target(&self, kernel: &Kernel, stage: Stage) -> Result<Target> {
-        let on = self.select.on;
-        let named = self.select.schedule.as_ref().and(kernel.written(DeviceKind::Gpu)).map(|block| block.device);
-        let asked = stage.device().or(on.map(Device::kind)).or(self.arch.map(|_| DeviceKind::Gpu)).or(named);
-        let present = || on.filter(|device| device.kind() == DeviceKind::Gpu).unwrap_or_else(Device::best);
-        match (asked, self.arch) {
-            _ if stage == Stage::Typed => Ok(DEFAULT_GPU),
-            (Some(DeviceKind::Cpu), _) => Device::Cpu.target(),
-            (_, Some(arch)) => Ok(Target::Gpu { arch }),
-            (Some(DeviceKind::Gpu), _) => {
-                Ok(present().target().ok().filter(|target| target.kind() == DeviceKind::Gpu).unwrap_or(DEFAULT_GPU))
-            }
-            (None, _) => present().target(),
-        }
+        kernel.target_for(stage, self.select.on, self.arch)
     }
 
     /// A stage whose tool is missing does not keep the others from being written.

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use loopglass_ir::DeviceKind;
 
 use super::select::{self, Selectors};
 use super::{io, units};
@@ -63,8 +62,7 @@ pub fn run(args: Args) -> Result<Status> {
     let tuned = tuned?;
 
     io::note(summary(&tuned));
-    let default_name = if tuned.schedule.device == DeviceKind::Gpu { "tuned" } else { "tuned_cpu" };
-    let name = if tuned.is_written { &tuned.schedule.name } else { args.name.as_deref().unwrap_or(default_name) };
+    let name = args.name.as_deref().filter(|_| !tuned.is_written).unwrap_or(tuned.default_name());
     io::output(tuned.block(name)?)?;
     if args.write {
         if io::read_text(file)? != kernel.source().text() {

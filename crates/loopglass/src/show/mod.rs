@@ -7,9 +7,9 @@ use loopglass_inspect::{Report, occupancy};
 use loopglass_ir::{DeviceKind, Facts, Program, Schedule, Target, print};
 use loopglass_toolchain::{COptions, Cubin, CudaOptions, Tool};
 
-use crate::kernel::Instance;
-use crate::pipeline::Plan;
-use crate::{Error, Inputs, Kernel, Result};
+use crate::kernel::{Choice, Instance};
+use crate::pipeline::{DEFAULT_GPU, Plan};
+use crate::{Device, Error, Inputs, Kernel, Result};
 
 mod listing;
 
@@ -91,6 +91,23 @@ pub struct Build {
 }
 
 impl Kernel {
+    /// What to show a stage for. The stage decides the kind of device if it can; then `on`, `arch`, a schedule that was
+    /// chosen by name, and this machine.
+    pub fn target_for(&self, stage: Stage, on: Option<Device>, arch: Option<u32>) -> Result<Target> {
+        let named = self.written(DeviceKind::Gpu).filter(|_| self.choice != Choice::Default).map(|block| block.device);
+        let asked = stage.device().or(on.map(Device::kind)).or(arch.map(|_| DeviceKind::Gpu)).or(named);
+        let present = || on.filter(|device| device.kind() == DeviceKind::Gpu).unwrap_or_else(Device::best);
+        match (asked, arch) {
+            _ if stage == Stage::Typed => Ok(DEFAULT_GPU),
+            (Some(DeviceKind::Cpu), _) => Device::Cpu.target(),
+            (_, Some(arch)) => Ok(Target::Gpu { arch }),
+            (Some(DeviceKind::Gpu), _) => {
+                Ok(present().target().ok().filter(|target| target.kind() == DeviceKind::Gpu).unwrap_or(DEFAULT_GPU))
+            }
+            (None, _) => present().target(),
+        }
+    }
+
     /// The kernel as it would be compiled for the inputs that [`Kernel::complete`] gives, found without making them.
     /// Sizes that stay unknown may have any value, and arrays that are not given are row-major and aligned.
     pub fn outline(&self, case: Option<&str>, given: &Inputs<'_>) -> Result<Outline> {

@@ -8,6 +8,15 @@ use super::Tuned;
 use crate::{Error, Result, Source};
 
 impl Tuned {
+    /// A written schedule keeps its name; an automatic one gets one for its kind of device.
+    pub fn default_name(&self) -> &str {
+        match self.schedule.device {
+            _ if self.is_written => &self.schedule.name,
+            loopglass_ir::DeviceKind::Gpu => "tuned",
+            loopglass_ir::DeviceKind::Cpu => "tuned_cpu",
+        }
+    }
+
     /// The best schedule as a block. A written one keeps its own text, with each best value first in its list.
     /// The automatic one is called `name`.
     pub fn block(&self, name: &str) -> Result<String> {

@@ -109,6 +109,12 @@ impl Context {
         check(unsafe { sys::cuStreamSynchronize(handle(stream)) }, "finish the queued work")
     }
 
+    pub fn wait_for_all(self) -> Result<()> {
+        let _entered = self.enter()?;
+        // SAFETY: the context is current.
+        check(unsafe { sys::cuCtxSynchronize() }, "finish the queued work")
+    }
+
     /// # Safety
     /// The range must be writable memory of the GPU.
     pub unsafe fn clear(self, address: Address, bytes: usize, stream: Stream) -> Result<()> {
@@ -139,8 +145,7 @@ impl Context {
     /// ending or an earlier fault, which was reported, has spoilt the context.
     pub fn free(self, free: impl FnOnce() -> CUresult) {
         if let Ok(_entered) = self.enter() {
-            // SAFETY: the context is current.
-            unsafe { sys::cuCtxSynchronize() };
+            let _ = self.wait_for_all();
             free();
         }
     }

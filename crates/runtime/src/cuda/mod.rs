@@ -36,6 +36,9 @@ pub struct Cuda {
 /// The first driver whose interface we call.
 const OLDEST_DRIVER: i32 = 12000;
 
+/// A slot for each GPU, once the driver has been started.
+static ALL: OnceLock<Result<Vec<OnceLock<Cuda>>>> = OnceLock::new();
+
 impl Cuda {
     /// The newest CUDA that the installed driver supports, such as `(13, 0)`.
     pub fn driver_version() -> Result<(u32, u32)> {
@@ -55,7 +58,6 @@ impl Cuda {
     }
 
     fn all() -> Result<&'static [OnceLock<Cuda>]> {
-        static ALL: OnceLock<Result<Vec<OnceLock<Cuda>>>> = OnceLock::new();
         let start = || {
             Cuda::driver_version()?;
             let mut count = 0;
@@ -93,6 +95,12 @@ impl Cuda {
         }
         let cuda = Cuda::query(ordinal)?;
         Ok(slot.get_or_init(|| cuda))
+    }
+
+    /// Waits for all the work, of any library, on the GPUs that have been opened. It loads no driver.
+    pub fn wait_for_all() -> Result<()> {
+        let mut opened = ALL.get().into_iter().flatten().flatten().filter_map(OnceLock::get);
+        opened.try_for_each(|cuda| cuda.context.wait_for_all())
     }
 
     fn query(ordinal: u32) -> Result<Cuda> {

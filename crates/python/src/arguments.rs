@@ -1,0 +1,233 @@
+//! Turns the values of a Python call into the inputs of a kernel.
+//!
+//! What differs between NumPy, PyTorch, CuPy and JAX is in `python/loopglass/_libraries.py`.
+
+use loopglass::ir::{Intent, Name};
+use loopglass::{Array, Device, Input, Inputs, Kernel, Place, Scalar, Setting, Stream};
+use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
+
+use crate::{InputError, dlpack};
+
+fn from_libraries<'py>(py: Python<'py>, name: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    MODULE.get_or_try_init(py, || py.import("loopglass._libraries").map(Bound::unbind))?.bind(py).getattr(name)
+}
+
+/// An array that the caller gave.
+pub struct Borrowed<'py> {
+    pub name: Name,
+    pub value: Bound<'py, PyAny>,
+    library: Bound<'py, PyAny>,
+    place: Place,
+    /// Whether it is for an array argument, and not a number in an array with no axes.
+    is_argument: bool,
+    _capsule: Bound<'py, PyAny>,
+}
+
+/// The arrays of a call. They must outlive the [`Inputs`] that were made with them.
+pub struct Arrays<'py>(pub Vec<Borrowed<'py>>);
+
+/// Where a call runs.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    pub device: Device,
+    pub stream: Stream,
+    /// Whether some array's library will not order its own work after the stream's.
+    pub must_wait: bool,
+}
+
+/// Positions count the arguments that are not `out`.
+///
+/// # Safety
+/// The inputs must be dropped before the arrays.
+pub unsafe fn gather<'py>(
+    kernel: &Kernel,
+    by_position: &Bound<'py, PyTuple>,
+    by_name: &Bound<'py, PyDict>,
+) -> PyResult<(Arrays<'py>, Inputs<'static>)> {
+    let (mut arrays, mut inputs) = (Arrays(Vec::new()), Inputs::new());
+    let arguments = &kernel.signature().arguments;
+    let positions = || arguments.iter().filter(|argument| argument.intent != Intent::Out);
+    if by_position.len() > positions().count() {
+        let names = positions().map(|argument| &*argument.name).collect::<Vec<_>>().join(", ");
+        let (name, given) = (kernel.name(), by_position.len());
+        return Err(PyTypeError::new_err(format!(
+            "{name}({names}) was given {given} values by position; `out` arrays go by name"
+        )));
+    }
+    for (argument, value) in positions().zip(by_position) {
+        inputs.set(argument.name.clone(), arrays.setting(&argument.name, argument.rank.is_some(), value)?);
+    }
+    for (name, value) in by_name {
+        let name = name.cast::<PyString>()?.to_str()?;
+        if inputs.get(name).is_some() {
+            return Err(PyTypeError::new_err(format!("`{name}` is given both by position and by name")));
+        }
+        let argument = arguments.iter().find(|argument| &*argument.name == name);
+        let name = argument.map_or_else(|| name.into(), |argument| argument.name.clone());
+        inputs
+            .set(name.clone(), arrays.setting(&name, argument.is_some_and(|argument| argument.rank.is_some()), value)?);
+    }
+    Ok((arrays, inputs))
+}
+
+/// A Python number, or the name of a type.
+fn plain(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Option<Setting<'static>>> {
+    Ok(Some(if let Ok(value) = value.cast::<PyBool>() {
+        value.is_true().into()
+    } else if value.is_instance_of::<PyInt>() {
+        let too_large = |_| InputError::new_err(format!("the integer for `{name}` fits no type"));
+        Setting::Input(Input::Int(
+            value.extract::<i64>().map(i128::from).or_else(|_| value.extract()).map_err(too_large)?,
+        ))
+    } else if let Ok(value) = value.cast::<PyFloat>() {
+        value.value().into()
+    } else if let Ok(text) = value.cast::<PyString>() {
+        let unknown = || InputError::new_err(format!("the value `{text}` for `{name}` is not a type such as f32"));
+        Scalar::from_name(text.to_str()?).ok_or_else(unknown)?.into()
+    } else {
+        return Ok(None);
+    }))
+}
+
+impl<'py> Arrays<'py> {
+    fn setting(&mut self, name: &Name, is_argument: bool, value: Bound<'py, PyAny>) -> PyResult<Setting<'static>> {
+        let py = value.py();
+        if let Some(setting) = plain(name, &value)? {
+            return Ok(setting);
+        }
+        let library = from_libraries(py, intern!(py, "BY_TYPE"))?.get_item(value.get_type())?;
+        if library.is_none() {
+            let simple = from_libraries(py, intern!(py, "simplify"))?.call1((&**name, &value))?;
+            return plain(name, &simple)?.ok_or_else(|| PyTypeError::new_err(format!("`{name}` is not a number")));
+        }
+        let refuse = |why: String| InputError::new_err(format!("`{name}` cannot be passed: {why}"));
+        let capsule = library.call_method1(intern!(py, "capsule"), (&value,)).map_err(|error| {
+            if !error.is_instance_of::<PyException>(py) {
+                return error;
+            }
+            let refusal = refuse(error.value(py).to_string());
+            refusal.set_cause(py, Some(error));
+            refusal
+        })?;
+        let may_write = library.getattr(intern!(py, "mutable"))?.is_truthy()?;
+        // SAFETY: the capsule is kept in `self`, which `gather`'s caller keeps for as long as the view.
+        let array = unsafe { dlpack::view(&capsule, may_write) }.map_err(refuse)?;
+        self.0.push(Borrowed {
+            name: name.clone(),
+            value,
+            library,
+            place: array.place(),
+            is_argument,
+            _capsule: capsule,
+        });
+        Ok(array.into())
+    }
+
+    fn on_gpu(&self) -> impl Iterator<Item = (u32, &Borrowed<'py>)> {
+        self.0
+            .iter()
+            .filter_map(|array| if let Place::Cuda(ordinal) = array.place { Some((ordinal, array)) } else { None })
+    }
+
+    /// The device on which the arrays lie, if there are any.
+    pub fn home(&self) -> Option<Device> {
+        let host = || self.0.iter().any(|array| array.is_argument).then_some(Device::Cpu);
+        self.on_gpu().next().map(|(ordinal, _)| Device::Cuda(ordinal)).or_else(host)
+    }
+
+    /// Chooses the device and the stream. Arrays are copied to a GPU only if `asked` names it.
+    pub fn queue(&self, asked: Option<Device>) -> PyResult<Queue> {
+        let Some((ordinal, first)) = self.on_gpu().next() else {
+            return Ok(Queue { device: asked.unwrap_or(Device::Cpu), stream: Stream::default(), must_wait: false });
+        };
+        if let Some(stray) =
+            self.0.iter().find(|array| asked.is_none() && array.is_argument && array.place == Place::Host)
+        {
+            let (here, there) = (&stray.name, &first.name);
+            return Err(InputError::new_err(format!(
+                "`{there}` lies on GPU {ordinal}, but `{here}` on the CPU; move one of them"
+            )));
+        }
+        let device = asked.unwrap_or(Device::Cuda(ordinal));
+        if self.on_gpu().all(|(_, array)| array.library.is(&first.library))
+            && let Some(stream) = first.stream(ordinal)?
+        {
+            return Ok(Queue { device, stream, must_wait: false });
+        }
+        self.settle()?;
+        Ok(Queue { device, stream: Stream::default(), must_wait: true })
+    }
+
+    /// Waits for the work that the arrays' libraries have queued.
+    pub fn settle(&self) -> PyResult<()> {
+        for (ordinal, array) in self.on_gpu() {
+            let stream = array.stream(ordinal)?.unwrap_or_default();
+            array.value.py().detach(|| wait(ordinal, stream))?;
+        }
+        Ok(())
+    }
+
+    /// Makes outputs like the first array on a GPU, else like the first array, else with NumPy.
+    pub fn maker(&self, py: Python<'py>) -> PyResult<Maker> {
+        let first =
+            self.on_gpu().map(|(_, array)| array).next().or_else(|| self.0.iter().find(|array| array.is_argument));
+        let (library, like) = match first {
+            Some(array) => (array.library.clone().unbind(), array.value.clone().unbind()),
+            None => (from_libraries(py, intern!(py, "NUMPY"))?.unbind(), py.None()),
+        };
+        Ok(Maker { library, like, made: Vec::new(), failure: None })
+    }
+}
+
+pub fn wait(ordinal: u32, stream: Stream) -> PyResult<()> {
+    use loopglass_runtime::{Cuda, Device};
+    Cuda::open(ordinal).and_then(|gpu| gpu.wait(stream)).map_err(crate::raise)
+}
+
+impl Borrowed<'_> {
+    /// The library's current stream, if it has such a thing.
+    fn stream(&self, ordinal: u32) -> PyResult<Option<Stream>> {
+        let handle = self.library.call_method1(intern!(self.library.py(), "stream"), (ordinal,))?;
+        Ok(handle.extract::<Option<usize>>()?.map(Stream))
+    }
+}
+
+/// Makes `out` arrays with the caller's library, whose allocator knows the stream and keeps freed memory at hand.
+pub struct Maker {
+    library: Py<PyAny>,
+    like: Py<PyAny>,
+    /// Each array with its capsule, in the order of the kernel's arguments.
+    pub made: Vec<(Py<PyAny>, Py<PyAny>)>,
+    /// The library's own exception, such as PyTorch's `OutOfMemoryError`, is the one that its users catch.
+    pub failure: Option<PyErr>,
+}
+
+impl Maker {
+    /// # Safety
+    /// The view must be dropped before the maker.
+    pub unsafe fn make(&mut self, ty: Scalar, shape: &[i64]) -> loopglass_runtime::Result<Array<'static>> {
+        let made = Python::attach(|py| {
+            let library = self.library.bind(py);
+            let shape_for_python = PyTuple::new(py, shape.iter().map(|&extent| extent.max(0)))?;
+            let value = library.call_method1(intern!(py, "empty"), (&self.like, shape_for_python, ty.name()))?;
+            let capsule = library.call_method1(intern!(py, "capsule"), (&value,))?;
+            // SAFETY: the capsule is kept in `self`. No one else has seen the array, so even JAX's may be written.
+            let array = unsafe { dlpack::view(&capsule, true) }.map_err(InputError::new_err)?;
+            let fits = array.shape().iter().copied().eq(shape.iter().map(|&extent| extent.max(0)));
+            if array.ty() != ty || !fits || !array.is_row_major() || !array.is_writable() {
+                return Err(InputError::new_err(format!("the array library made {array} in place of {ty}{shape:?}")));
+            }
+            self.made.push((value.unbind(), capsule.unbind()));
+            Ok(array)
+        });
+        made.map_err(|error| {
+            self.failure = Some(error);
+            loopglass_runtime::Error::Input("an output could not be made".into())
+        })
+    }
+}

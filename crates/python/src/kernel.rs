@@ -1,0 +1,236 @@
+//! Source files and kernels.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use loopglass::ir::Intent;
+use loopglass::{Bench, BenchOptions, Device, Inputs, Place, Stage, Target, TuneOptions};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use serde_json::json;
+
+use crate::arguments::{self, Arrays, gather};
+use crate::reports::{Rendered, Report};
+use crate::{InputError, raise};
+
+#[pyclass(frozen, module = "loopglass._native")]
+pub struct Source(loopglass::Source);
+
+#[pymethods]
+impl Source {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Source> {
+        py.detach(|| loopglass::Source::load(path)).map(Source).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn parse(py: Python<'_>, text: String) -> PyResult<Source> {
+        py.detach(|| loopglass::Source::parse(text)).map(Source).map_err(raise)
+    }
+
+    fn text(&self) -> &str {
+        self.0.text()
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.0.items().kernels.iter().map(|kernel| &*kernel.name).collect()
+    }
+
+    fn kernel(
+        &self,
+        name: &str,
+        schedule: Option<&str>,
+        on: Option<&str>,
+        strict: bool,
+        unchecked: bool,
+    ) -> PyResult<Kernel> {
+        let kernel = self
+            .0
+            .kernel(name)
+            .and_then(|kernel| schedule.map_or(Ok(kernel.clone()), |name| kernel.with_schedule(name)));
+        // SAFETY: the caller vouches for the indices by asking for this.
+        let kernel = unsafe { kernel.map_err(raise)?.strict(strict).unchecked(unchecked) };
+        Ok(Kernel { kernel, on: on.map(str::parse).transpose().map_err(raise)? })
+    }
+}
+
+#[pyclass(frozen, module = "loopglass._native")]
+pub struct Kernel {
+    kernel: loopglass::Kernel,
+    on: Option<Device>,
+}
+
+#[pymethods]
+impl Kernel {
+    /// Each argument's name, and whether it is `out`.
+    fn arguments(&self) -> Vec<(&str, bool)> {
+        self.kernel
+            .signature()
+            .arguments
+            .iter()
+            .map(|argument| (&*argument.name, argument.intent == Intent::Out))
+            .collect()
+    }
+
+    fn schedules(&self) -> Vec<&str> {
+        self.kernel.schedules().map(|block| &*block.name).collect()
+    }
+
+    /// Runs the kernel, and gives its `out` arrays.
+    fn call<'py>(&self, args: &Bound<'py, PyTuple>, names: &Bound<'py, PyDict>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let py = args.py();
+        // SAFETY: the inputs are consumed below, while the arrays are still held.
+        let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
+        let (queue, mut maker) = (arrays.queue(self.on)?, arrays.maker(py)?);
+        let outcome = py.detach(|| {
+            // SAFETY: the views are dropped with the call, and the maker lives on.
+            let mut make = |ty, shape: &[i64]| unsafe { maker.make(ty, shape) };
+            let ran = self
+                .kernel
+                .prepare_with(queue.device, queue.stream, inputs, Some(&mut make))
+                .and_then(|mut call| call.run());
+            match (ran, queue.device) {
+                (Ok(()), Device::Cuda(ordinal)) if queue.must_wait => arguments::wait(ordinal, queue.stream),
+                (ran, _) => ran.map_err(raise),
+            }
+        });
+        outcome.map_err(|error| maker.failure.take().unwrap_or(error))?;
+        let mut made = maker.made.into_iter().map(|(value, _)| value.into_bound(py));
+        let outs = self.kernel.signature().arguments.iter().filter(|argument| argument.intent == Intent::Out);
+        let given = |name| arrays.0.iter().find(|array| array.name == name).map(|array| array.value.clone());
+        Ok(outs.filter_map(|argument| given(argument.name.clone()).or_else(|| made.next())).collect())
+    }
+
+    fn show(
+        &self,
+        stage: &str,
+        arch: Option<u32>,
+        case: Option<&str>,
+        args: &Bound<'_, PyTuple>,
+        names: &Bound<'_, PyDict>,
+    ) -> PyResult<String> {
+        let stage: Stage = stage.parse().map_err(raise)?;
+        // SAFETY: the inputs, declared last, are dropped first.
+        let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
+        let on = self.on.or(arrays.home());
+        args.py()
+            .detach(|| self.kernel.outline(case, &inputs)?.show(stage, self.kernel.target_for(stage, on, arch)?))
+            .map_err(raise)
+    }
+
+    fn report(
+        &self,
+        arch: Option<u32>,
+        case: Option<&str>,
+        args: &Bound<'_, PyTuple>,
+        names: &Bound<'_, PyDict>,
+    ) -> PyResult<Report> {
+        // SAFETY: the inputs, declared last, are dropped first.
+        let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
+        let on = self.on.or(arrays.home());
+        let build = |target: Target| self.kernel.outline(case, &inputs)?.build(target)?.report();
+        args.py()
+            .detach(|| self.kernel.target_for(Stage::Sass, on, arch).and_then(build))
+            .map(Report::new)
+            .map_err(raise)
+    }
+
+    /// With no schedule named, those of the file for the device, and the automatic one.
+    fn bench(
+        &self,
+        schedules: Vec<String>,
+        case: Option<&str>,
+        verify: bool,
+        args: &Bound<'_, PyTuple>,
+        names: &Bound<'_, PyDict>,
+    ) -> PyResult<(Rendered, Report)> {
+        // SAFETY: the inputs are consumed below, while the arrays are still held.
+        let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
+        let (device, inputs) = self.on_host(&arrays, inputs)?;
+        let measure = || {
+            let written =
+                self.kernel.schedules().filter(|block| block.device == device.kind()).map(|block| &*block.name);
+            let names: Vec<&str> = if schedules.is_empty() {
+                written.chain(["auto"]).collect()
+            } else {
+                schedules.iter().map(String::as_str).collect()
+            };
+            let variants =
+                names.into_iter().map(|name| self.kernel.with_schedule(name)).collect::<Result<Vec<_>, _>>()?;
+            let completed = self.kernel.complete(case, inputs)?;
+            let mut bench = Bench::new(device, BenchOptions { verify, ..BenchOptions::default() })?;
+            let errors = bench.measure(&variants, &completed.inputs, completed.case.as_deref().unwrap_or(""))?;
+            errors.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))?;
+            bench.measure_ceilings().map(|()| bench)
+        };
+        let bench = args.py().detach(measure).map_err(raise)?;
+        let variant = |variant: &loopglass::Variant| {
+            json!({
+                "schedule": variant.schedule,
+                "seconds": variant.seconds.median,
+                "min_seconds": variant.seconds.min,
+                "max_seconds": variant.seconds.max,
+                "bytes_per_second": variant.bytes_per_second(),
+                "bandwidth_share": variant.bandwidth_share(&bench.ceilings),
+                "flops_per_second": variant.flops_per_second(),
+                "verified": variant.verification.as_ref().map(|own| own.outputs.iter().all(|output| output.passed())),
+            })
+        };
+        let data = json!({ "device": bench.model, "variants": bench.variants.iter().map(variant).collect::<Vec<_>>() });
+        let (text, markdown) = loopglass::cli::bench_tables(&bench);
+        Ok(((data.to_string(), text, markdown), Report::new(bench.report())))
+    }
+
+    /// Gives JSON.
+    fn tune(
+        &self,
+        budget: f64,
+        case: Option<&str>,
+        args: &Bound<'_, PyTuple>,
+        names: &Bound<'_, PyDict>,
+    ) -> PyResult<String> {
+        let budget = Duration::try_from_secs_f64(budget)
+            .map_err(|_| InputError::new_err("the budget must be a number of seconds"))?;
+        // SAFETY: the inputs are consumed below, while the arrays are still held.
+        let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
+        let (device, inputs) = self.on_host(&arrays, inputs)?;
+        let search = || {
+            let (inputs, options) =
+                (self.kernel.complete(case, inputs)?.inputs, TuneOptions { budget, ..TuneOptions::default() });
+            let tuned = self.kernel.tune(device, &inputs, options, &mut |_| {})?;
+            let name = tuned.default_name();
+            let point = |values: &loopglass::Point| {
+                values.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<serde_json::Map<_, _>>()
+            };
+            let trial = |trial: &loopglass::Trial| {
+                let dropped = trial.seconds.as_ref().err().map(ToString::to_string);
+                json!({ "values": point(&trial.values), "seconds": trial.seconds.as_ref().ok(), "dropped": dropped })
+            };
+            Ok::<_, loopglass::Error>(json!({
+                "name": name,
+                "schedule": tuned.block(name)?,
+                "source": tuned.rewritten(name)?,
+                "values": point(&tuned.values),
+                "seconds": tuned.seconds,
+                "default_seconds": tuned.default_seconds,
+                "trials": tuned.trials.iter().map(trial).collect::<Vec<_>>(),
+            }))
+        };
+        args.py().detach(search).map(|data| data.to_string()).map_err(raise)
+    }
+}
+
+impl Kernel {
+    /// The device to measure on, and the inputs on the host, from where each variant gets a fresh copy.
+    fn on_host(&self, arrays: &Arrays<'_>, mut inputs: Inputs<'static>) -> PyResult<(Device, Inputs<'static>)> {
+        arrays.settle()?;
+        let download = |(name, array): (&str, &loopglass::Array<'_>)| match array.place() {
+            Place::Host => None,
+            Place::Cuda(ordinal) => Some(Device::Cuda(ordinal).download(array).map(|copy| (name.to_owned(), copy))),
+        };
+        for (name, copy) in inputs.arrays().filter_map(download).collect::<Result<Vec<_>, _>>().map_err(raise)? {
+            inputs.set(name, copy);
+        }
+        Ok((self.on.or(arrays.home()).unwrap_or_else(Device::best), inputs))
+    }
+}

@@ -1,0 +1,62 @@
+//! `loopglass._native`: the Rust API as the package in `python/loopglass` needs it.
+//!
+//! What users see, with its types and documentation, is written there. Everything that may take long runs without the
+//! GIL.
+
+mod arguments;
+mod dlpack;
+mod kernel;
+mod reports;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use loopglass::Status;
+use pyo3::prelude::*;
+
+pyo3::import_exception!(loopglass._errors, InputError);
+pyo3::import_exception!(loopglass._errors, DeviceError);
+pyo3::import_exception!(loopglass._errors, KernelError);
+pyo3::import_exception!(loopglass._errors, VerificationError);
+
+/// The exception for an error of the API.
+fn raise(error: impl Into<loopglass::Error>) -> PyErr {
+    let error = error.into();
+    let message = error.to_string();
+    let message = message.strip_prefix("error: ").unwrap_or(&message).to_owned();
+    match error.status() {
+        Status::Missing => DeviceError::new_err(message),
+        Status::Fault => KernelError::new_err(message),
+        Status::Failed => VerificationError::new_err(message),
+        Status::Refused | Status::Done => InputError::new_err(message),
+    }
+}
+
+/// Runs the command line, and gives its exit status.
+#[pyfunction]
+fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
+    py.detach(|| loopglass::cli::main(words))
+}
+
+/// Waits for the GPUs that kernels have run on.
+#[pyfunction]
+fn synchronize(py: Python<'_>) -> PyResult<()> {
+    py.detach(loopglass_runtime::Cuda::wait_for_all).map_err(raise)
+}
+
+#[pyfunction]
+fn add_python_paths(paths: Vec<PathBuf>) {
+    loopglass_toolchain::add_python_paths(paths);
+}
+
+#[pymodule]
+#[pyo3(name = "_native")]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<kernel::Source>()?;
+    module.add_class::<kernel::Kernel>()?;
+    module.add_class::<reports::Report>()?;
+    module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(synchronize, module)?)?;
+    module.add_function(wrap_pyfunction!(add_python_paths, module)?)
+}

@@ -1,0 +1,50 @@
+"""A compiler and an inspector for numerical GPU kernels.
+
+>>> import numpy as np, loopglass
+>>> kernels = loopglass.parse("kernel twice(x: f64[n], out y: f64[n]) { for i in 0..n { y[i] = 2 * x[i] } }")
+>>> kernels.twice(np.arange(3.0))
+array([0., 2., 4.])
+"""
+
+import sys as _sys
+
+from . import _native
+from ._errors import DeviceError, Error, InputError, KernelError, VerificationError
+from ._kernels import Kernel, Module, load, parse
+from ._reports import Cause, Change, Diff, KernelRecord, Measurement, Pair, Report, diff, explain, inspect
+from ._results import Bench, Text, Trial, Tuned, Variant
+from ._timers import Timer, Timers
+
+__all__ = [
+    "Bench",
+    "Cause",
+    "Change",
+    "DeviceError",
+    "Diff",
+    "Error",
+    "InputError",
+    "Kernel",
+    "KernelError",
+    "KernelRecord",
+    "Measurement",
+    "Module",
+    "Pair",
+    "Report",
+    "Text",
+    "Timer",
+    "Timers",
+    "Trial",
+    "Tuned",
+    "Variant",
+    "VerificationError",
+    "diff",
+    "explain",
+    "inspect",
+    "load",
+    "parse",
+]
+
+__version__: str = _native.__version__
+
+# NVIDIA's wheels are found beside this package with no set-up.
+_native.add_python_paths([path for path in _sys.path if isinstance(path, str) and path])

@@ -1,0 +1,182 @@
+"""Source files and their kernels."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import namedtuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from ._errors import InputError
+from ._reports import Report
+from ._results import Bench, Text, Trial, Tuned, Variant
+from ._timers import RUNNING
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Reads a `.lg` file. Its kernels are compiled when they are first called."""
+    return Module(_native.Source.load(Path(path)))
+
+
+def parse(text: str) -> Module:
+    """As `load`, for the text of a file."""
+    return Module(_native.Source.parse(text))
+
+
+class Module:
+    """The kernels of one source: `module.name`, or `module["name"]`."""
+
+    def __init__(self, source: _native.Source) -> None:
+        self._source = source
+        # As plain attributes they cost a call nothing, and notebooks complete their names.
+        self._kernels = {name: Kernel(source, _Choices(name)) for name in source.names()}
+        vars(self).update({name: kernel for name, kernel in self._kernels.items() if name not in vars(self)})
+
+    def __getitem__(self, name: str) -> Kernel:
+        return self._kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        raise AttributeError(f"there is no kernel `{name}`; the source has {', '.join(self._kernels) or 'none'}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse, (self._source.text(),)
+
+    def __repr__(self) -> str:
+        return f"<loopglass.Module: {', '.join(self)}>"
+
+
+@dataclass(frozen=True)
+class _Choices:
+    name: str
+    schedule: str | None = None
+    on: str | None = None
+    strict: bool = False
+    unchecked: bool = False
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+
+@cache
+def _outputs_type(names: tuple[str, ...]) -> Any:
+    outputs = namedtuple("Outputs", names, rename=True)  # type: ignore[misc]
+    # The type has no name in any module, so a worker sends its results back by way of this function.
+    outputs.__reduce__ = lambda own: (_outputs, (names, tuple(own)))  # type: ignore[method-assign,assignment,misc]
+    return outputs
+
+
+def _outputs(names: tuple[str, ...], arrays: Sequence[Any]) -> Any:
+    return _outputs_type(names)._make(arrays)
+
+
+def _parsed_kernel(text: str, choices: _Choices) -> Kernel:
+    return Kernel(_native.Source.parse(text), choices)
+
+
+def _architecture(arch: str | None) -> int | None:
+    if arch is not None and not (arch.startswith("sm_") and arch[3:].isdecimal()):
+        raise InputError(f"`{arch}` is not an architecture such as sm_90")
+    return None if arch is None else int(arch[3:])
+
+
+class Kernel:
+    """A kernel. It may be called from many threads, and pickled.
+
+    `show`, `inspect`, `bench` and `tune` take the arguments of a call, and use a case or random values for those
+    that are left out. A kernel's own name that one of their options hides can be given to `using` in `values`.
+    """
+
+    def __init__(self, source: _native.Source, choices: _Choices) -> None:
+        self._source, self._choices, self._values = source, choices, choices.values
+        self._native = source.kernel(choices.name, choices.schedule, choices.on, choices.strict, choices.unchecked)
+        self._outs = tuple(name for name, is_out in self._native.arguments() if is_out)
+
+    @property
+    def name(self) -> str:
+        return self._choices.name
+
+    @property
+    def schedules(self) -> list[str]:
+        """The schedules that the source has for this kernel."""
+        return self._native.schedules()
+
+    def __call__(self, /, *args: Any, **names: Any) -> Any:
+        """Runs the kernel where its arrays lie, with no copy, on their library's current stream.
+
+        Inputs go by position or name; sizes, compile-time parameters and `out` arrays by name. It gives the `out`
+        arrays, making those that were not passed: one as itself, several as a named tuple, and none as None.
+        """
+        if self._values:
+            names = {**self._values, **names}
+        if (timer := RUNNING.get()) is None:
+            outs = self._native.call(args, names)
+        else:
+            with timer.child(self.name).running():
+                outs = self._native.call(args, names)
+        if len(outs) == 1:
+            return outs[0]
+        return _outputs(self._outs, outs) if outs else None
+
+    def using(
+        self,
+        schedule: str | None = None,
+        *,
+        on: str | None = None,
+        strict: bool | None = None,
+        unchecked: bool | None = None,
+        values: Mapping[str, Any] | None = None,
+    ) -> Kernel:
+        """This kernel with other choices. Keep the result: it remembers what it has compiled.
+
+        `schedule` is a schedule's name or "auto". `on` is "cpu", "cuda", "cuda:N", "sim" or "interp"; with "cuda",
+        host arrays are copied there and back. `values` are passed by name to every call.
+        """
+        given: dict[str, Any] = {"schedule": schedule, "on": on, "strict": strict, "unchecked": unchecked}
+        changed = {key: value for key, value in given.items() if value is not None}
+        return Kernel(self._source, replace(self._choices, **changed, values={**self._values, **(values or {})}))
+
+    def show(
+        self, stage: str = "listing", /, *args: Any, case: str | None = None, arch: str | None = None, **names: Any
+    ) -> Text:
+        """One stage: typed, schedule, scheduled, lowered, listing, c, asm, cuda, ptx or sass. It needs no GPU."""
+        return Text(self._native.show(stage, _architecture(arch), case, args, {**self._values, **names}))
+
+    def inspect(self, /, *args: Any, case: str | None = None, arch: str | None = None, **names: Any) -> Report:
+        """The registers, memory and occupancy of each GPU launch. It needs no GPU."""
+        return Report._of(self._native.report(_architecture(arch), case, args, {**self._values, **names}))
+
+    def bench(
+        self, /, *args: Any, schedules: Sequence[str] = (), case: str | None = None, verify: bool = True, **names: Any
+    ) -> Bench:
+        """Times schedules side by side, on copies of the arrays.
+
+        The default is the schedule chosen with `using`, or else the source's for the device and the automatic one.
+        """
+        chosen = [schedules] if isinstance(schedules, str) else list(schedules)
+        chosen = chosen or ([self._choices.schedule] if self._choices.schedule else [])
+        (data, text, markdown), report = self._native.bench(chosen, case, verify, args, {**self._values, **names})
+        fields = json.loads(data)
+        variants = tuple(Variant(**variant) for variant in fields["variants"])
+        return Bench(text, markdown, fields["device"], variants, Report._of(report))
+
+    def tune(self, /, *args: Any, budget: float = 30, case: str | None = None, **names: Any) -> Tuned:
+        """Searches for the fastest schedule for about `budget` seconds. No file is changed."""
+        found = json.loads(self._native.tune(budget, case, args, {**self._values, **names}))
+        kernel = _parsed_kernel(found["source"], replace(self._choices, schedule=found["name"]))
+        trials = tuple(Trial(**trial) for trial in found["trials"])
+        schedule = Text(found["schedule"])
+        return Tuned(kernel, schedule, found["values"], found["seconds"], found["default_seconds"], trials)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _parsed_kernel, (self._source.text(), self._choices)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"out {name}" if is_out else name for name, is_out in self._native.arguments())
+        schedule = f" using {self._choices.schedule}" if self._choices.schedule else ""
+        return f"<loopglass.Kernel {self.name}({arguments}){schedule}>"
