@@ -109,7 +109,7 @@ impl Kernel {
             return Ok(Compiled { instance, plan: None, engine: Engine::Interpreter });
         }
         let plan = self.plan(&instance, facts, device.target()?)?;
-        let program = self.lower(&plan)?;
+        let program = plan.program.clone();
         let engine = match device {
             Device::Interp => Engine::Interpreter,
             Device::Sim => Engine::Simulator(Host::new(program)),

@@ -25,7 +25,7 @@ impl Kernel {
         let layout = Layout { unaligned: target.kind() == DeviceKind::Cpu, ..Layout::default() };
         let layouts = typed.array_params().map(|(array, _)| (array, layout.clone())).collect();
         let facts = Facts { values: fixed.iter().copied().collect(), layouts };
-        let mut program = self.lower(&self.plan(&instance, facts, target)?)?;
+        let mut program = self.plan(&instance, facts, target)?.program;
         if let Some(name) = name {
             program.kernel.name = name.into();
         }

@@ -14,6 +14,7 @@
 
 use loopglass_ir::{DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value};
 use loopglass_runtime::{Sizes, check_conditions};
+use loopglass_schedule::Ambition;
 
 use crate::kernel::{Choice, Instance};
 use crate::{Error, Kernel, Result, Status};
@@ -21,13 +22,14 @@ use crate::{Error, Kernel, Result, Status};
 /// The GPU that code is made for when there is none to ask.
 pub(crate) const DEFAULT_GPU: Target = Target::Gpu { arch: 90 };
 
-/// A kernel under a proved schedule.
+/// A kernel under a proved schedule, and its launches.
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub facts: Facts,
     pub options: Options,
     pub schedule: Schedule,
     pub scheduled: loopglass_ir::Kernel,
+    pub program: Program,
 }
 
 impl Kernel {
@@ -38,27 +40,54 @@ impl Kernel {
         let settled = loopglass_analysis::settle(typed, &facts);
         let settled = settled.map_err(|fault| source.error(Status::Fault, &[fault.describe(typed)]))?;
 
-        let schedule = self.schedule(instance, &settled, &facts, &options)?;
-        let scheduled = loopglass_schedule::apply(&settled, &schedule, &options);
-        let scheduled = scheduled.map_err(|refusal| source.refusal(&[refusal]))?;
-
-        // A schedule may add conditions of its own, as `split .. exact` does.
-        let values = facts.values.iter().map(|(&var, &value)| (var, Value::int(typed[var].ty, value.into())));
-        check_conditions(&Sizes::given(&scheduled, values), &scheduled.conditions[typed.conditions.len()..])?;
-        Ok(Plan { facts, options, schedule, scheduled })
+        if self.written(target.kind()).is_some() || self.choice == Choice::Plain {
+            let schedule = self.written_schedule(instance, target.kind())?;
+            return self.carry_out(&settled, schedule, facts, options);
+        }
+        let choices: Vec<(String, i64)> = instance.tuned.iter().map(|(name, to)| (name.to_string(), *to)).collect();
+        let attempt = |ambition, remark: Option<String>| {
+            let mut schedule = loopglass_schedule::automatic(&settled, &facts, &options, &choices, ambition);
+            schedule.remarks.extend(remark);
+            let names: Vec<_> = schedule.tunables.iter().map(|tunable| tunable.name.clone()).collect();
+            self.check_tuned(instance, &names)?;
+            self.carry_out(&settled, schedule, facts.clone(), options)
+        };
+        // Only lowering knows what fits the device. Values that the user chose are never given up.
+        [Ambition::Flat, Ambition::Serial].into_iter().fold(
+            attempt(Ambition::Full, None),
+            |plan, ambition| match plan {
+                Err(why) if choices.is_empty() => {
+                    let why = why.to_string();
+                    let why = why.lines().next().unwrap_or_default().trim_start_matches("error: ");
+                    attempt(ambition, Some(format!("a faster schedule was given up: {why}")))
+                }
+                plan => plan,
+            },
+        )
     }
 
-    pub(crate) fn lower(&self, plan: &Plan) -> Result<Program> {
-        let lower_for = |target| {
-            let program = loopglass_codegen::lower(&plan.scheduled, &plan.facts, &Options { target, ..plan.options });
-            let program = program.map_err(|refusal| self.source().refusal(&[refusal]))?;
-            Ok::<_, Error>(program)
-        };
+    fn carry_out(
+        &self,
+        settled: &loopglass_ir::Kernel,
+        schedule: Schedule,
+        facts: Facts,
+        options: Options,
+    ) -> Result<Plan> {
+        let refused = |refusal| self.source().refusal(&[refusal]);
+        let scheduled = loopglass_schedule::apply(settled, &schedule, &options).map_err(refused)?;
+
+        // A schedule may add conditions of its own, as `split .. exact` does.
+        let values = facts.values.iter().map(|(&var, &value)| (var, Value::int(settled[var].ty, value.into())));
+        check_conditions(&Sizes::given(&scheduled, values), &scheduled.conditions[settled.conditions.len()..])?;
+
+        let lower =
+            |target| loopglass_codegen::lower(&scheduled, &facts, &Options { target, ..options }).map_err(refused);
         // A GPU schedule that a GPU would refuse is refused on every device.
-        if plan.schedule.device != plan.options.target.kind() {
-            lower_for(DEFAULT_GPU)?;
+        if schedule.device != options.target.kind() {
+            lower(DEFAULT_GPU)?;
         }
-        lower_for(plan.options.target)
+        let program = lower(options.target)?;
+        Ok(Plan { facts, options, schedule, scheduled, program })
     }
 
     pub(crate) fn emit(&self, program: &Program) -> loopglass_emit::Source {
@@ -69,14 +98,9 @@ impl Kernel {
         }
     }
 
-    fn schedule(
-        &self,
-        instance: &Instance,
-        settled: &loopglass_ir::Kernel,
-        facts: &Facts,
-        options: &Options,
-    ) -> Result<Schedule> {
-        let (source, device) = (self.source(), options.target.kind());
+    /// The schedule that the file gives for a kind of device; with none, an empty one.
+    fn written_schedule(&self, instance: &Instance, device: DeviceKind) -> Result<Schedule> {
+        let source = self.source();
         let schedule = match self.written(device) {
             Some(block) if (block.device, device) == (DeviceKind::Cpu, DeviceKind::Gpu) => {
                 let refusal = Diagnostic::new(format!("the schedule `{}` is for a CPU, not a GPU", block.name));
@@ -89,14 +113,9 @@ impl Kernel {
                 let schedule = source.items().schedule(self.name(), &block.name, &instance.parameters, &instance.tuned);
                 schedule.map_err(|errors| source.refusal(&errors))?
             }
-            None if self.choice == Choice::Plain => {
-                let (name, kernel) = ("plain".into(), settled.name.clone());
-                Schedule { name, kernel, device, tunables: vec![], steps: vec![], remarks: vec![], span: Span::NONE }
-            }
             None => {
-                let choices: Vec<(String, i64)> =
-                    instance.tuned.iter().map(|(name, to)| (name.to_string(), *to)).collect();
-                loopglass_schedule::automatic(settled, facts, options, &choices)
+                let (name, kernel) = ("plain".into(), instance.typed.name.clone());
+                Schedule { name, kernel, device, tunables: vec![], steps: vec![], remarks: vec![], span: Span::NONE }
             }
         };
         let names: Vec<_> = schedule.tunables.iter().map(|tunable| tunable.name.clone()).collect();

@@ -2,8 +2,8 @@
 
 use loopglass_analysis::Scope;
 use loopglass_ir::{
-    DeviceKind, Diagnostic, Directive, Kernel, Limit, LoopRef, Name, Named, Scalar, Span, Step, Stmt, VarId, VarKind,
-    walk,
+    DeviceKind, Diagnostic, Directive, Kernel, Limit, Loop, LoopRef, Name, Named, Scalar, Span, Step, Stmt, VarId,
+    VarKind, walk,
 };
 use rustc_hash::FxHashSet;
 
@@ -81,6 +81,10 @@ impl Editor {
             }
         }
         let mut body = std::mem::take(&mut self.kernel.body);
+        let mut namesakes = Vec::new();
+        walk::each(&body, &mut |stmt| {
+            namesakes.extend(stmt.as_loop().map(|turns| turns.var).filter(|&var| self.kernel[var].name == wanted.name));
+        });
         let (mut found, mut seen) = (Loops::default(), 0);
         let narrowed = wanted.label.is_some() || wanted.occurrence.is_some();
         visit(&mut body, false, wanted.label.as_ref(), &mut |stmt, under| {
@@ -92,16 +96,24 @@ impl Editor {
             if wanted.occurrence.is_some_and(|occurrence| occurrence != seen) {
                 return;
             }
-            if narrowed {
-                let old = self.kernel[turns.var].clone();
-                let new = self.kernel.add_var(old.name, old.ty, old.kind, old.span);
-                walk::substitute(&mut turns.body, turns.var, &self.kernel.read(new));
-                turns.var = new;
+            if narrowed && namesakes.iter().filter(|&&var| var == turns.var).count() > 1 {
+                give_own_variable(&mut self.kernel, turns);
             }
             found.insert(turns.var);
         });
         self.kernel.body = body;
         if found.is_empty() { Err(self.not_found(wanted, seen)) } else { Ok(found) }
+    }
+
+    /// Gives each loop a variable that no other has.
+    pub fn tell_loops_apart(&mut self) {
+        let (mut body, mut seen) = (std::mem::take(&mut self.kernel.body), Loops::default());
+        walk::each_mut(&mut body, &mut |stmt| {
+            if let Some(turns) = stmt.as_loop_mut().filter(|turns| !seen.insert(turns.var)) {
+                give_own_variable(&mut self.kernel, turns);
+            }
+        });
+        self.kernel.body = body;
     }
 
     fn not_found(&self, wanted: &LoopRef, seen: usize) -> Diagnostic {
@@ -153,6 +165,13 @@ impl Editor {
     }
 }
 
+fn give_own_variable(kernel: &mut Kernel, turns: &mut Loop) {
+    let old = kernel[turns.var].clone();
+    let new = kernel.add_var(old.name, old.ty, old.kind, old.span);
+    walk::substitute(&mut turns.body, turns.var, &kernel.read(new));
+    turns.var = new;
+}
+
 /// Replaces each chosen statement, inner ones first, by what `change` makes of it in its scope.
 pub fn replace_in(
     kernel: &mut Kernel,
@@ -164,9 +183,11 @@ pub fn replace_in(
     let mut scope = scope.clone();
     for mut stmt in std::mem::replace(body, Vec::with_capacity(body.len())) {
         let (next, is_chosen) = (scope.after(&stmt), chosen(&stmt));
-        let inner: Vec<Scope> = (0..stmt.blocks().count()).map(|block| scope.inside(&stmt, block)).collect();
-        for (block, inner) in stmt.blocks_mut().zip(&inner) {
-            replace_in(kernel, block, inner, chosen, change)?;
+        if stmt.blocks().any(|block| walk::any(block, &mut |stmt| chosen(stmt))) {
+            let inner: Vec<Scope> = (0..stmt.blocks().count()).map(|block| scope.inside(&stmt, block)).collect();
+            for (block, inner) in stmt.blocks_mut().zip(&inner) {
+                replace_in(kernel, block, inner, chosen, change)?;
+            }
         }
         if is_chosen {
             body.extend(change(kernel, stmt, &scope)?)

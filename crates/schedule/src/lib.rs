@@ -12,7 +12,7 @@ mod prepare;
 mod refusal;
 pub mod sink;
 
-pub use auto::automatic;
+pub use auto::{Ambition, automatic};
 pub use directives::reduce::{carried_accumulations, one_element, reads_data};
 pub use editor::replace_in;
 use loopglass_ir::{Diagnostic, Kernel, Options, Schedule};

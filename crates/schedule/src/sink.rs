@@ -8,7 +8,7 @@
 //! }
 //! ```
 //!
-//! Locals that cross a cut are widened by an axis for the loop; integer `let`s are repeated instead, so that proofs
+//! Locals that cross a cut are widened by an axis for the loop; cheap `let`s are repeated instead, so that proofs
 //! still see them. An inner loop whose bounds vary runs over their hull, under a guard. This is the one rewrite behind
 //! `reorder`, `fission` and `collapse`, and behind launches and SIMD in lowering. It proves nothing: [`inversion`] does.
 
@@ -202,7 +202,7 @@ impl Mover<'_> {
         out: &mut Vec<Stmt>,
     ) -> Result<Stmt, Diagnostic> {
         let changes = |part: &Expr| part.as_load().is_some_and(|access| self.changing.contains(&access.array));
-        if is_integral(value) && !value.any(&mut |part| changes(part)) {
+        if is_cheap(value) && !value.any(&mut |part| changes(part)) {
             return Ok(stmt.clone());
         }
         let name = self.kernel[var].name.clone();
@@ -317,8 +317,15 @@ fn can_fail(expr: &Expr) -> bool {
     expr.any(&mut |part| matches!(part.as_op(), Some((Op::Checked(Some(_)), _))))
 }
 
-fn is_integral(expr: &Expr) -> bool {
-    !expr.any(&mut |part| part.ty().is_float())
+/// Whether a value is better computed again than kept: an integer, or a few simple operations on floats. A product is
+/// no such operation, since one copy of it might be fused with a sum and another not.
+pub fn is_cheap(expr: &Expr) -> bool {
+    let mut floats = 0;
+    !expr.any(&mut |part| {
+        floats += usize::from(part.ty().is_float());
+        let simple = |op: Op| matches!(op, Op::Add | Op::Sub | Op::Neg | Op::Abs | Op::Cast | Op::Select | Op::Div);
+        part.ty().is_float() && (floats > 6 || part.as_op().is_some_and(|(op, _)| !simple(op)))
+    })
 }
 
 /// The expression made safe to evaluate where the source would not: it reports no error and stays inside its arrays.
@@ -351,7 +358,7 @@ fn crossing(body: &[Stmt], apart: &[bool]) -> (FxHashSet<VarId>, FxHashSet<Array
         {
             vars.insert(*var);
             // Such a `let` may be repeated there, and then its operands are needed there too.
-            used_in = if is_integral(value) { last } else { piece };
+            used_in = if is_cheap(value) { last } else { piece };
         }
         arrays.extend(stmt.declares().filter(|array| last_of_array.get(array).is_some_and(|&last| last != piece)));
         let stmt = std::slice::from_ref(stmt);

@@ -86,7 +86,6 @@ pub struct Outline {
 pub struct Build {
     kernel: Kernel,
     plan: Plan,
-    program: Program,
     code: loopglass_emit::Source,
 }
 
@@ -123,11 +122,10 @@ impl Outline {
 
     pub fn build(&self, target: Target) -> Result<Build> {
         let plan = self.kernel.plan(&self.instance, self.facts.clone(), target)?;
-        let program = self.kernel.lower(&plan)?;
-        Ok(Build { kernel: self.kernel.clone(), code: self.kernel.emit(&program), plan, program })
+        Ok(Build { kernel: self.kernel.clone(), code: self.kernel.emit(&plan.program), plan })
     }
 
-    /// The text of one stage. The compiler goes no further than that stage needs.
+    /// The text of one stage.
     pub fn show(&self, stage: Stage, target: Target) -> Result<String> {
         if stage.device().is_some_and(|kind| kind != target.kind()) {
             return Err(Error::refused(format!("the stage `{stage}` does not exist for {target:?}")));
@@ -138,8 +136,8 @@ impl Outline {
             Stage::Typed => print::kernel(self.typed()),
             Stage::Schedule => print::schedule(&plan()?.schedule),
             Stage::Scheduled => print::kernel(&plan()?.scheduled),
-            Stage::Lowered => print::program(&build()?.program),
-            Stage::Listing => build().map(|build| listing::listing(&build.plan, &build.program))?,
+            Stage::Lowered => print::program(&plan()?.program),
+            Stage::Listing => plan().map(|plan| listing::listing(&plan, &plan.program))?,
             Stage::C | Stage::Cuda => build()?.code.readable(),
             Stage::Asm => {
                 let code = build()?.code;
@@ -166,7 +164,7 @@ impl Build {
     }
 
     pub fn program(&self) -> &Program {
-        &self.program
+        &self.plan.program
     }
 
     /// The C or CUDA, with one function for each of the program's launches.

@@ -1,10 +1,65 @@
-//! The automatic scheduler.
+//! The automatic scheduler. It writes the same directives as a user, and they are proved like a user's.
+//!
+//! 1. Each outermost loop is classified ([`band`]): parallel, a reduction, a scatter, a scan, or serial.
+//! 2. Parallel loops rise out of serial ones where they can. A loop that stays serial runs around launches.
+//! 3. The band of loops that remains is mapped by [`gpu`] or [`cpu`], by the strides of its accesses ([`traffic`]).
+//!
+//! Only a large launch's sizes have a say, and only through a few thresholds ([`sizes`]), so few variants are compiled.
 
-use loopglass_ir::{Facts, Kernel, Options, Schedule, Span};
+mod band;
+mod contraction;
+mod cpu;
+mod gpu;
+mod planner;
+mod sizes;
+mod survey;
+mod traffic;
+
+use band::{Band, Kind};
+use loopglass_ir::{DeviceKind, Facts, Kernel, Options, Schedule, Span, VarId};
+use planner::Planner;
+
+/// How much the scheduler may try. Only lowering knows whether the most ambitious schedule fits the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ambition {
+    Full,
+    /// One thread for each turn of the outer loops: no copies, no scans, no threads that work together.
+    Flat,
+    Serial,
+}
 
 /// A schedule for a settled kernel. `choices` sets some of the scheduler's own tunable parameters.
-pub fn automatic(kernel: &Kernel, _facts: &Facts, options: &Options, _choices: &[(String, i64)]) -> Schedule {
-    let (tunables, steps, remarks) = Default::default();
+pub fn automatic(
+    kernel: &Kernel,
+    facts: &Facts,
+    options: &Options,
+    choices: &[(String, i64)],
+    ambition: Ambition,
+) -> Schedule {
+    let mut planner = Planner::new(kernel, facts, options, choices, ambition);
+    if ambition != Ambition::Serial {
+        for var in band::outermost_loops(&planner.kernel().body) {
+            schedule_nest(&mut planner, var, 0);
+        }
+    }
+    let (tunables, steps, remarks) = planner.finish();
     let device = options.target.kind();
     Schedule { name: "auto".into(), kernel: kernel.name.clone(), device, tunables, steps, remarks, span: Span::NONE }
+}
+
+/// Schedules the nest that starts at a loop. `taken` axes of the grid belong to loops around it.
+fn schedule_nest(planner: &mut Planner, var: VarId, taken: u8) {
+    let Some(band) = Band::gather(planner, var) else { return };
+    if let Kind::Serial(why) = &band.first {
+        planner.remark(var, why);
+        // Launches inside a short-lived loop would cost more than one block that runs all of it.
+        if planner.device() == DeviceKind::Gpu && taken == 0 && gpu::in_one_block(planner, var) {
+            return;
+        }
+        return planner.inner_loops(var).into_iter().for_each(|inner| schedule_nest(planner, inner, taken));
+    }
+    match planner.device() {
+        DeviceKind::Gpu => gpu::map(planner, band, taken),
+        DeviceKind::Cpu => cpu::map(planner, band, taken),
+    }
 }

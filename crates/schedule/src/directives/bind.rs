@@ -27,8 +27,12 @@ pub fn bind(editor: &mut Editor, target: &LoopRef, binding: Binding, span: Span)
 
 /// Proves that no bound loop carries a dependence, other than the accumulations that it reduces.
 pub fn prove(kernel: &Kernel) -> Outcome {
+    prove_within(kernel, &kernel.body, &Scope::default())
+}
+
+pub fn prove_within(kernel: &Kernel, body: &[Stmt], scope: &Scope) -> Outcome {
     let mut outcome = Ok(());
-    Scope::default().walk(&kernel.body, &mut |stmt, scope| {
+    scope.walk(body, &mut |stmt, scope| {
         if let Some(turns) = stmt.as_loop().filter(|_| outcome.is_ok())
             && let Some((binding, span)) = turns.binding
         {
@@ -46,26 +50,28 @@ fn prove_loop(kernel: &Kernel, stmt: &Stmt, turns: &Loop, binding: Binding, scop
         return Err(crate::refusal::left_by_break(kernel, stmt));
     }
     let name = &kernel[turns.var].name;
+    if let Some(clash) = carried(kernel, turns, scope) {
+        let refusal = crate::refusal::clash(kernel, &format!("`{name}` cannot be bound to {}", binding.name()), &clash);
+        return Err(Diagnostic { help: remedy(kernel, turns, scope, &clash), ..refusal });
+    }
+    if turns.reduce.is_some() {
+        reduce::check(kernel, turns, scope)?;
+    }
+    check_nesting(kernel, turns, binding, scope)
+}
+
+/// A dependence that the loop carries and that its `reduce`, if it has one, does not free.
+pub fn carried(kernel: &Kernel, turns: &Loop, scope: &Scope) -> Option<Clash> {
     let scanned: Vec<_> = match turns.reduce {
         Some(Method::Scan) => {
             reduce::carried_accumulations(kernel, turns, scope).iter().map(|s| s[0].access.array).collect()
         }
         _ => Vec::new(),
     };
-    for (array, sites) in sites(kernel, &turns.body, &scope.in_loop(turns)) {
-        let matters = |a: &_, b: &_| turns.reduce.is_none() || loopglass_analysis::Site::conflicts_with(a, b);
-        if let Some(clash) =
-            (!scanned.contains(&array)).then(|| Prover(kernel).across(turns, scope, &sites, matters)).flatten()
-        {
-            let refusal =
-                crate::refusal::clash(kernel, &format!("`{name}` cannot be bound to {}", binding.name()), &clash);
-            return Err(Diagnostic { help: remedy(kernel, turns, scope, &clash), ..refusal });
-        }
-    }
-    if turns.reduce.is_some() {
-        reduce::check(kernel, turns, scope)?;
-    }
-    check_nesting(kernel, turns, binding, scope)
+    let matters = |a: &_, b: &_| turns.reduce.is_none() || loopglass_analysis::Site::conflicts_with(a, b);
+    let all = sites(kernel, &turns.body, &scope.in_loop(turns)).into_iter();
+    all.filter(|(array, _)| !scanned.contains(array))
+        .find_map(|(_, sites)| Prover(kernel).across(turns, scope, &sites, matters))
 }
 
 /// Blocks hold threads and threads hold lanes, and no axis lies inside itself.

@@ -1,0 +1,212 @@
+//! Classifies loops, and finds bands: perfect nests of loops that may all run in parallel.
+
+use loopglass_analysis::{Clash, Prover, Scope, window};
+use loopglass_ir::{ArrayId, Kernel, Loop, Method, Stmt, StmtKind, VarId, walk};
+
+use super::Ambition;
+use super::planner::Planner;
+use crate::directives::{bind, reduce};
+
+/// A tree keeps this many partial results for each thread at most.
+const MOST_PARTIALS: i64 = 16;
+/// A loop of up to this many turns is better unrolled in one thread than spread over several.
+pub const SHORT: i64 = 8;
+
+#[derive(Clone, PartialEq)]
+pub enum Kind {
+    Parallel,
+    /// It carries only accumulations into these arrays.
+    Reduces(Method, Vec<ArrayId>),
+    Serial(String),
+}
+
+#[derive(Clone)]
+pub struct Axis {
+    pub var: VarId,
+    pub kind: Kind,
+    pub constant: Option<i64>,
+    /// Its length, if the scheduler may know it.
+    pub turns: Option<i64>,
+}
+
+#[derive(Clone)]
+pub struct Band {
+    /// What the outermost loop is. If it is serial there are no axes.
+    pub first: Kind,
+    pub axes: Vec<Axis>,
+}
+
+impl Axis {
+    pub fn is_short(&self) -> bool {
+        self.constant.is_some_and(|turns| turns <= SHORT)
+    }
+
+    pub fn is_at_least(&self, turns: i64) -> bool {
+        self.turns.is_none_or(|own| own >= turns)
+    }
+
+    pub fn method(&self) -> Option<Method> {
+        if let Kind::Reduces(method, _) = self.kind { Some(method) } else { None }
+    }
+}
+
+/// The turns of a nest, if all are known.
+pub fn volume(axes: &[Axis]) -> Option<i64> {
+    axes.iter().try_fold(1i64, |volume, axis| Some(volume.saturating_mul(axis.turns?)))
+}
+
+pub fn vars(axes: &[Axis]) -> Vec<VarId> {
+    axes.iter().map(|axis| axis.var).collect()
+}
+
+/// The loops that lie in no other `for` loop of the body.
+pub fn outermost_loops(body: &[Stmt]) -> Vec<VarId> {
+    let within = |stmt: &Stmt| match stmt.as_loop() {
+        Some(turns) => vec![turns.var],
+        None => stmt.blocks().flat_map(|block| outermost_loops(block)).collect(),
+    };
+    body.iter().flat_map(within).collect()
+}
+
+/// The loop that is all of a loop's work, behind guards and values that are cheap to compute again.
+fn only_loop<'a>(body: &'a [Stmt], scope: &Scope, whole: &[Stmt]) -> Option<(&'a Loop, Scope)> {
+    let (last, before) = body.split_last()?;
+    let steady = |value: &loopglass_ir::Expr| {
+        crate::sink::is_cheap(value)
+            && !value.any(&mut |part| part.as_load().is_some_and(|load| walk::writes(whole, load.array)))
+    };
+    if !matches!(last.kind, StmtKind::For(_) | StmtKind::If { .. })
+        || !before.iter().all(|stmt| matches!(&stmt.kind, StmtKind::Let { value, .. } if steady(value)))
+    {
+        return None;
+    }
+    let scope = before.iter().fold(scope.clone(), |scope, stmt| scope.after(stmt));
+    match &last.kind {
+        StmtKind::For(turns) if !scope.expand(&turns.trips(), &Scope::default()).has_load() => Some((turns, scope)),
+        StmtKind::If { condition, then, otherwise, .. } if otherwise.is_empty() && steady(condition) => {
+            only_loop(then, &scope.inside(last, 0), whole)
+        }
+        _ => None,
+    }
+}
+
+/// The perfect nest that starts at a loop, each loop with its scope.
+pub fn chain<'a>(turns: &'a Loop, scope: &Scope) -> Vec<(&'a Loop, Scope)> {
+    let next = |(outer, scope): &(&'a Loop, Scope)| only_loop(&outer.body, &scope.in_loop(outer), &turns.body);
+    std::iter::successors(Some((turns, scope.clone())), next).collect()
+}
+
+fn explain(kernel: &Kernel, clash: &Clash) -> String {
+    let name = &kernel[clash.first.site.access.array].name;
+    let verb = |writes: bool| if writes { "write" } else { "read" };
+    let (first, second) = (verb(clash.first.site.writes), verb(clash.second.site.writes));
+    if clash.certain {
+        format!("one turn {second}s an element of `{name}` that an earlier one {first}s")
+    } else {
+        format!("one turn may {second} an element of `{name}` that an earlier one {first}s")
+    }
+}
+
+pub fn classify(planner: &Planner, turns: &Loop, scope: &Scope) -> Kind {
+    let kernel = planner.kernel();
+    if walk::breaks(&turns.body) {
+        return Kind::Serial("it is left by `break`".to_owned());
+    }
+    let Some(clash) = Prover(kernel).carried(turns, scope, false) else { return Kind::Parallel };
+    let mut trial = turns.clone();
+    let freed = reduce::free(kernel, &mut trial, scope);
+    if let Some(&array) = freed.iter().find(|&&array| planner.is_strict() && kernel[array].ty.is_float()) {
+        return Kind::Serial(format!("--strict keeps the terms of `{}` in their order", kernel[array].name));
+    }
+    let few = reduce::carried_accumulations(kernel, &trial, scope).iter().all(|sites| {
+        let updates: Vec<_> = sites.iter().filter(|site| site.accumulates.is_some()).cloned().collect();
+        let lengths = window(kernel, &updates, scope, &[]).into_iter().map(|extent| extent.length.as_int());
+        lengths.product::<Option<i64>>().is_some_and(|size| size <= MOST_PARTIALS)
+    });
+    let methods = [
+        few.then_some(Method::Tree),
+        Some(Method::Atomic),
+        (planner.ambition == Ambition::Full).then_some(Method::Scan),
+    ];
+    let works = |method: &Method| {
+        trial.reduce = Some(*method);
+        bind::carried(kernel, &trial, scope).is_none() && reduce::check(kernel, &trial, scope).is_ok()
+    };
+    match methods.into_iter().flatten().filter(|_| !freed.is_empty()).find(works) {
+        Some(method) => Kind::Reduces(method, freed),
+        None => Kind::Serial(explain(kernel, &clash)),
+    }
+}
+
+/// The loops of the perfect nest that starts at `turns`.
+pub fn axes(planner: &Planner, turns: &Loop, scope: &Scope) -> Vec<Axis> {
+    let axis = |(turns, scope): (&Loop, Scope)| Axis {
+        var: turns.var,
+        kind: classify(planner, turns, &scope),
+        constant: turns.trips().as_int(),
+        turns: planner.sizes.turns(planner.kernel(), turns, &scope),
+    };
+    chain(turns, scope).into_iter().map(axis).collect()
+}
+
+fn axes_at(planner: &Planner, var: VarId) -> Option<Vec<Axis>> {
+    let (stmt, scope) = planner.locate(var)?;
+    Some(axes(planner, stmt.as_loop()?, &scope))
+}
+
+impl Band {
+    /// The leading loops of a perfect nest that can run in parallel. Parallel loops alone are a band if there are
+    /// enough turns of them, since they need no combining.
+    pub fn of(mut axes: Vec<Axis>) -> Band {
+        let first = axes[0].kind.clone();
+        let parallel = axes.iter().take_while(|axis| axis.kind == Kind::Parallel).count();
+        let scans = |axis: &Axis| axis.method() == Some(Method::Scan);
+        let joins = |axis: &&Axis| match axis.kind {
+            Kind::Serial(_) => false,
+            Kind::Parallel => !scans(&axes[0]),
+            Kind::Reduces(..) => scans(axis) == scans(&axes[0]),
+        };
+        let length = if parallel > 0 { parallel } else { axes.iter().take_while(joins).count() };
+        axes.truncate(length);
+        Band { first, axes }
+    }
+
+    /// The band at a loop, after each parallel loop of its nest that can has risen above those that are not.
+    pub fn gather(planner: &mut Planner, mut var: VarId) -> Option<Band> {
+        let (mut axes, mut tried) = (axes_at(planner, var)?, Vec::new());
+        loop {
+            let barrier = axes.iter().position(|axis| axis.kind != Kind::Parallel).unwrap_or(axes.len());
+            let wanted = |axis: &&Axis| axis.kind == Kind::Parallel && !axis.is_short() && !tried.contains(&axis.var);
+            let Some(rising) = axes[barrier..].iter().find(wanted).map(|axis| axis.var) else {
+                return Some(Band::of(axes));
+            };
+            tried.push(rising);
+            let (passed, top) = (axes[barrier].var, if barrier == 0 { rising } else { var });
+            let reason = format!("`{}` is parallel whatever `{}` is", planner.name(rising), planner.name(passed));
+            let risen = planner.attempt(|planner| {
+                planner.reorder(&[rising, passed], &reason)?;
+                axes_at(planner, top).filter(|axes| axes.get(barrier).is_some_and(|axis| axis.kind == Kind::Parallel))
+            });
+            if let Some(risen) = risen {
+                (axes, var) = (risen, top);
+            }
+        }
+    }
+}
+
+/// Writes the `reduce` that each of the loops needs. They are about to be joined, so all get the same method.
+pub fn free_accumulations(planner: &mut Planner, axes: &[Axis]) -> Option<()> {
+    let atomic = axes.iter().any(|axis| axis.method() == Some(Method::Atomic));
+    for axis in axes {
+        let Kind::Reduces(method, arrays) = &axis.kind else { continue };
+        let method = if atomic { Method::Atomic } else { *method };
+        let names: Vec<String> = arrays.iter().map(|&array| format!("`{}`", planner.kernel()[array].name)).collect();
+        let reason = match method {
+            Method::Tree => format!("it only accumulates into {}", names.join(", ")),
+            Method::Atomic => format!("turns may add to the same element of {}", names.join(", ")),
+            Method::Scan => format!("{} is a running total", names.join(", ")),
+        };
+        planner.reduce(axis.var, method, &reason)?;
+    }
+    Some(())
+}

@@ -1,0 +1,226 @@
+//! Maps a band onto a CPU: its outer loops go to cores, and the loop that runs along memory to SIMD lanes.
+
+use loopglass_ir::{Binding, Memory, Method, Target, Unroll, VarId};
+
+use super::Ambition;
+use super::band::{self, Axis, Band, Kind};
+use super::contraction::Contraction;
+use super::planner::Planner;
+use super::survey::{Survey, Team};
+use super::traffic::Stride;
+
+/// The pieces that keep many cores evenly busy.
+const ENOUGH_PIECES: i64 = 256;
+/// The operations that make a piece worth handing out.
+const PIECE_WORK: f64 = 65536.0;
+/// A target of atomics up to this size gets a copy for each piece.
+const MOST_STAGED_BYTES: i64 = 64 * 1024;
+const LANES: i64 = 16;
+
+/// `taken` loops around the band are on cores already.
+pub fn map(planner: &mut Planner, band: Band, taken: u8) {
+    let Some(survey) = Survey::new(planner, &band) else { return };
+    let (top, ambitious) = (band.axes[0].var, planner.ambition == Ambition::Full);
+    let few = band::volume(&survey.axes).is_some_and(|turns| turns < 16);
+    let is_long = |team: &Team| band::volume(&team.axes).is_none_or(|turns| turns >= 1 << 14);
+    let contraction = Contraction::find(planner, &survey).filter(|_| ambitious);
+    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 5] = [
+        &|planner| contract(planner, contraction.as_ref()?),
+        &|planner| transposition(planner, &survey).filter(|_| ambitious),
+        &|planner| lanes_inside(planner, &survey).filter(|_| ambitious),
+        &|planner| lanes_along(planner, &survey, ambitious),
+        &|planner| cores_only(planner, &survey),
+    ];
+    let succeeds = |plan: &&dyn Fn(&mut Planner) -> Option<VarId>| {
+        planner.attempt(|planner| plan(planner).and_then(|cores| planner.proves(cores))).is_some()
+    };
+    let why = if few && survey.teams.iter().any(is_long) {
+        "the loops inside it have far more turns"
+    } else if plans.iter().any(succeeds) {
+        return survey.remark_on_serial_loops(planner);
+    } else {
+        "no mapping of it onto cores could be proved"
+    };
+    planner.remark(top, why);
+    planner.inner_loops(top).into_iter().for_each(|inner| super::schedule_nest(planner, inner, taken));
+}
+
+/// The turns of the band that make one piece, a power of two.
+fn piece(survey: &Survey, least: i64) -> i64 {
+    let most = band::volume(&survey.axes).map_or(i64::MAX, |turns| turns / ENOUGH_PIECES);
+    1 << ((PIECE_WORK / survey.work.max(1.0)) as i64).min(most).max(least).ilog2()
+}
+
+/// Binds outer loops to cores until there are enough pieces. Gives the first.
+fn bind_cores(planner: &mut Planner, axes: &[Axis]) -> Option<VarId> {
+    let needed =
+        (1..=axes.len()).find(|&count| band::volume(&axes[..count]).is_some_and(|turns| turns >= ENOUGH_PIECES));
+    let count = if axes.iter().any(|axis| axis.method().is_some()) { 1 } else { needed.unwrap_or(axes.len()).min(2) };
+    axes[..count].iter().try_for_each(|axis| planner.bind(axis.var, Binding::Cores, "its turns are independent"))?;
+    Some(axes.first()?.var)
+}
+
+/// How many of the last axes make one run through memory, or are needed for enough lanes.
+fn run_length(planner: &Planner, survey: &Survey, axes: &[Axis]) -> usize {
+    let kernel = planner.kernel();
+    let continues = |outer: &Axis, inner: &Axis| {
+        let inside = survey.touches.iter().filter(|touch| touch.lies_in(inner.var));
+        inner.constant.is_some()
+            && outer.method() == inner.method()
+            && inside.into_iter().all(|touch| match touch.stride(kernel, inner.var) {
+                stride @ (Stride::Same | Stride::By(_)) => {
+                    touch.stride(kernel, outer.var) == stride.times(inner.constant)
+                }
+                _ => false,
+            })
+    };
+    1 + axes.windows(2).rev().take_while(|pair| continues(&pair[0], &pair[1])).count()
+}
+
+/// Lanes take neighbouring turns of the band.
+fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<VarId> {
+    if survey.method().is_some_and(|method| method != Method::Tree) {
+        return in_pieces(planner, survey, ambitious);
+    }
+    band::free_accumulations(planner, &survey.axes)?;
+    planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
+    let (mut outer, mut run) = survey.axes.split_at(survey.axes.len() - run_length(planner, survey, &survey.axes));
+    // A short loop that cannot be joined to the next one out runs inside each lane.
+    if band::volume(run).is_some_and(|turns| turns < 4) && !outer.is_empty() {
+        (outer, run) = outer.split_at(outer.len() - 1);
+    }
+    let along = planner.collapse(&band::vars(run), "they make one run through memory")?;
+    let reason = format!("`{}` runs along memory", planner.name(survey.along().var));
+    let enough = !outer.is_empty() && band::volume(outer).is_none_or(|turns| turns >= ENOUGH_PIECES / 4);
+    if enough || (!outer.is_empty() && band::volume(run).is_some_and(|turns| turns <= ENOUGH_PIECES)) {
+        planner.bind(along, Binding::Lanes, &reason)?;
+        return bind_cores(planner, outer);
+    }
+    let streams = survey
+        .global()
+        .any(|touch| touch.count >= 16.0 && touch.stride(planner.kernel(), survey.along().var).is_near());
+    let length = planner.choose("PIECE", piece(survey, if streams { 256 } else { 64 }), &[64, 256, 4096, 65536]).max(1);
+    let (pieces, lanes) = planner.split(along, length, ["piece", "lane"], "")?;
+    planner.bind(lanes, Binding::Lanes, &reason)?;
+    if !outer.is_empty() && survey.method().is_none() {
+        bind_cores(planner, outer)?;
+    }
+    planner.bind(pieces, Binding::Cores, "")?;
+    Some(pieces)
+}
+
+/// Scatters and scans: each core takes a piece, in order.
+fn in_pieces(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<VarId> {
+    band::free_accumulations(planner, &survey.axes)?;
+    let staged = if ambitious { survey.small_targets(planner.kernel(), MOST_STAGED_BYTES) } else { Vec::new() };
+    let scans = survey.method() == Some(Method::Scan);
+    let all = if scans { planner.collapse(&band::vars(&survey.axes), "")? } else { survey.axes[0].var };
+    let usual =
+        if survey.axes.len() > 1 && !scans { 1 } else { piece(survey, 1) * if staged.is_empty() { 1 } else { 8 } };
+    let length = planner.choose("PIECE", usual, &[1024, 8192, 65536]).max(1);
+    let (pieces, _) = planner.split(
+        all,
+        length,
+        ["piece", "turn"],
+        if scans { "a piece stays in the cache for both passes" } else { "" },
+    )?;
+    planner.bind(pieces, Binding::Cores, "")?;
+    staged.into_iter().try_for_each(|array| {
+        planner.stage(array, pieces, Memory::Shared, [0, 0], "a core adds up its own part first")
+    })?;
+    Some(pieces)
+}
+
+/// Lanes share the loops inside each turn, where those run along memory.
+fn lanes_inside(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let kernel = planner.kernel();
+    let cheaper = !survey.teams.is_empty() && survey.team_cost(kernel, LANES / 2) < survey.flat_cost(kernel);
+    (cheaper && survey.method() != Some(Method::Scan)).then_some(())?;
+    band::free_accumulations(planner, &survey.axes)?;
+    for team in survey
+        .teams
+        .iter()
+        .filter(|team| team.axes.iter().all(|axis| axis.method().is_none_or(|method| method == Method::Tree)))
+    {
+        let run = &team.axes[team.axes.len() - run_length(planner, survey, &team.axes)..];
+        let reduces = run.iter().any(|axis| axis.method().is_some());
+        // The partial results of a short reduction would cost more than its terms.
+        if band::volume(run).unwrap_or(team.turns) < if reduces { 4 * LANES } else { 4 } {
+            continue;
+        }
+        band::free_accumulations(planner, run)?;
+        if !reduces && team.axes.iter().all(|axis| axis.kind == Kind::Parallel) {
+            planner.reorder(&band::vars(&team.axes), "the last runs along memory")?;
+        }
+        let along = planner.collapse(&band::vars(run), "they make one run through memory")?;
+        planner.bind(along, Binding::Lanes, "it runs along memory")?;
+    }
+    if let ([only], length @ 2..) = (survey.axes.as_slice(), piece(survey, 1) / 16) {
+        let (pieces, _) = planner.split(only.var, length, ["piece", "turn"], "")?;
+        planner.bind(pieces, Binding::Cores, "its turns are independent")?;
+        return Some(pieces);
+    }
+    planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
+    bind_cores(planner, &survey.axes)
+}
+
+fn cores_only(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let first = survey.axes.iter().find(|axis| axis.kind == Kind::Parallel)?;
+    planner.bind(first.var, Binding::Cores, "its turns are independent")?;
+    Some(first.var)
+}
+
+/// The arrays that run the other way pass through a tile that the first-level cache holds.
+fn transposition(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let (across, arrays) =
+        survey.crosswise(planner.kernel()).filter(|_| survey.method().is_none() && !survey.has_long_loop)?;
+    let tile = planner.choose("TILE", 64, &[16, 32, 64, 128]).max(1);
+    let mut outer = band::vars(&survey.axes);
+    let along = outer.pop()?;
+    outer.retain(|&var| var != across.var);
+    let (x_tiles, x) = planner.split(along, tile, ["tile", "lane"], "")?;
+    let (y_tiles, y) = planner.split(across.var, tile, ["tile", "row"], "")?;
+    planner.reorder(&[&outer[..], &[y_tiles, x_tiles, y, x]].concat(), "")?;
+    outer.last().into_iter().chain([&y_tiles, &x_tiles]).try_for_each(|&var| planner.bind(var, Binding::Cores, ""))?;
+    planner.bind(x, Binding::Lanes, "it runs along memory")?;
+    let reason = format!("it runs along `{}` instead", planner.name(across.var));
+    arrays.into_iter().try_for_each(|array| planner.stage(array, x_tiles, Memory::Shared, [LANES, 0], &reason))?;
+    Some(y_tiles)
+}
+
+/// A few rows of a few vectors of results stay in registers, over packed slabs of the operands.
+fn contract(planner: &mut Planner, found: &Contraction) -> Option<VarId> {
+    let Target::Cpu { vector_bytes } = planner.target else { return None };
+    let vector = (i64::from(vector_bytes) / found.element_bytes).max(1);
+    // Machines with 64-byte vectors have 32 registers, and the others 16.
+    let (height, width) =
+        (planner.choose("ROWS", 6, &[4, 6, 8]).max(1), vector * if vector_bytes >= 64 { 4 } else { 2 });
+    let slab = planner.choose("DEPTH", 128, &[64, 128, 256]).max(1);
+    let columns = (1024 / found.element_bytes / width).max(1) * width;
+
+    let (y_tiles, rows) = planner.split(found.rows, height * 16, ["tile", "rows"], "")?;
+    let (y_strips, own_rows) =
+        planner.split(rows, height, ["strip", "own"], &format!("{height} by {width} results stay in registers"))?;
+    let (x_tiles, columns) = planner.split(found.columns, columns, ["tile", "columns"], "")?;
+    let (x_strips, lanes) = planner.split(columns, width, ["strip", "lane"], "")?;
+    let (slabs, steps) = planner.split(found.depth, slab, ["slab", "step"], "")?;
+    planner.reorder(
+        &[&found.batch[..], &[y_tiles, x_tiles, slabs, x_strips, y_strips, steps, own_rows, lanes]].concat(),
+        "",
+    )?;
+    found
+        .batch
+        .last()
+        .into_iter()
+        .chain([&y_tiles, &x_tiles])
+        .try_for_each(|&var| planner.bind(var, Binding::Cores, ""))?;
+    planner.bind(lanes, Binding::Lanes, "")?;
+    planner.unroll(own_rows, Unroll::Fully, "")?;
+    for (arrays, at) in [(&found.left, slabs), (&found.right, x_strips)] {
+        arrays.iter().try_for_each(|&array| {
+            planner.stage(array, at, Memory::Shared, [0, 0], "packed, so that the cache holds it")
+        })?;
+    }
+    found.results.iter().try_for_each(|&(array, _)| planner.stage(array, y_strips, Memory::Registers, [0, 0], ""))?;
+    Some(y_tiles)
+}

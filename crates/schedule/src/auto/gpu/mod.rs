@@ -1,0 +1,96 @@
+//! Maps a band onto a GPU. The plans are tried in order, and the first whose steps are all accepted stands.
+
+mod collective;
+mod flat;
+mod team;
+mod tiles;
+
+use loopglass_ir::{Binding, Method, VarId};
+pub use team::in_one_block;
+
+use super::Ambition;
+use super::band::{self, Band, Kind};
+use super::contraction::Contraction;
+use super::planner::Planner;
+use super::survey::Survey;
+
+/// The threads that keep a large GPU's memory busy.
+const ENOUGH_THREADS: i64 = 1 << 16;
+const ENOUGH_BLOCKS: i64 = 256;
+const WARP: i64 = 32;
+
+/// `taken` axes of the grid, counted from the last, belong to loops around the band.
+pub fn map(planner: &mut Planner, band: Band, taken: u8) {
+    let Some(survey) = Survey::new(planner, &band) else { return };
+    let (top, ambitious) = (band.axes[0].var, planner.ambition == Ambition::Full);
+    if ambitious && taken == 0 && spread_inner_loops(planner, &survey) {
+        return;
+    }
+    let contraction = Contraction::find(planner, &survey).filter(|_| ambitious && taken == 0);
+    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 8] = [
+        &|planner| tiles::contraction(planner, contraction.as_ref()?),
+        &|planner| team::map(planner, &survey).filter(|_| ambitious),
+        &|planner| collective::scan(planner, &survey),
+        &|planner| collective::reduction(planner, &survey, ambitious),
+        &|planner| tiles::transposition(planner, &survey, taken).filter(|_| ambitious),
+        &|planner| tiles::stencil(planner, &survey, taken),
+        &|planner| flat::collapsed(planner, &survey, ambitious),
+        &|planner| flat::uncollapsed(planner, &survey, taken),
+    ];
+    let succeeds = |plan: &&dyn Fn(&mut Planner) -> Option<VarId>| {
+        planner.attempt(|planner| plan(planner).and_then(|blocks| planner.proves(blocks))).is_some()
+    };
+    if plans.iter().any(succeeds) {
+        survey.remark_on_serial_loops(planner);
+    } else {
+        planner.remark(top, "no mapping of it onto threads could be proved");
+        planner.inner_loops(top).into_iter().for_each(|inner| super::schedule_nest(planner, inner, taken));
+    }
+}
+
+/// If the band has few turns and the loops inside it have many, those get blocks too, in launches of their own.
+fn spread_inner_loops(planner: &mut Planner, survey: &Survey) -> bool {
+    let Some(turns) = band::volume(&survey.axes).filter(|&turns| turns < ENOUGH_BLOCKS) else { return false };
+    let is_long = |team: &super::survey::Team| {
+        band::volume(&team.axes).is_none_or(|own| own >= 8192 && own.saturating_mul(turns) >= ENOUGH_THREADS)
+    };
+    let across_rows =
+        survey.flat_cost(planner.kernel()) < survey.team_cost(planner.kernel(), WARP) / 2.0 && turns >= WARP / 2;
+    if !survey.teams.iter().any(is_long)
+        || across_rows
+        || survey.axes.iter().any(|axis| axis.method() == Some(Method::Scan))
+    {
+        return false;
+    }
+    let inner = planner.inner_loops(survey.innermost);
+    let bound = planner.attempt(|planner| {
+        if survey.axes.iter().any(|axis| axis.kind != Kind::Parallel) {
+            return None;
+        }
+        let rows = join(planner, &band::vars(&survey.axes), "")?;
+        planner.bind(rows, Binding::Block(2), "too few turns to fill the device, so the loops inside get blocks too")
+    });
+    if bound.is_none() {
+        survey.axes.iter().for_each(|axis| planner.remark(axis.var, "the loops inside it have far more turns"));
+    }
+    inner.into_iter().for_each(|inner| super::schedule_nest(planner, inner, 1));
+    true
+}
+
+/// Puts loops in this order and makes one loop of them.
+fn join(planner: &mut Planner, vars: &[VarId], reason: &str) -> Option<VarId> {
+    planner.reorder(vars, "the last runs along memory")?;
+    planner.collapse(vars, reason)
+}
+
+/// Binds loops that stand in order to the grid's axes from `first` on, the innermost to the lowest.
+fn bind_outer(planner: &mut Planner, vars: &[VarId], first: u8, taken: u8) -> Option<()> {
+    let free = usize::from(3 - taken - first.min(3 - taken));
+    let mut vars = vars.to_vec();
+    if vars.len() > free {
+        let joined =
+            planner.collapse(vars.get(..vars.len() + 1 - free).filter(|_| free > 0)?, "the grid has three axes")?;
+        vars.splice(..vars.len() + 1 - free, [joined]);
+    }
+    vars.iter().rev().zip(first..).try_for_each(|(&var, axis)| planner.bind(var, Binding::Block(axis), ""))
+}

@@ -1,0 +1,121 @@
+//! Several threads for each turn of the band, which share the loops inside it.
+//!
+//! That pays where those loops run along memory (a row's sum), where the turn has a large local array (an element of a
+//! mesh), or where the band alone has too few turns.
+
+use loopglass_ir::{Binding, Method, Unroll, VarId};
+
+use super::super::Ambition;
+use super::super::band;
+use super::super::planner::Planner;
+use super::super::survey::{Survey, Team};
+use super::flat::along_reason;
+use super::{ENOUGH_BLOCKS, ENOUGH_THREADS, WARP, join};
+
+const USUAL_BLOCK: i64 = 128;
+const LARGEST_BLOCK: i64 = 1024;
+
+/// The threads that should share one turn.
+fn width(survey: &Survey) -> Option<i64> {
+    let main = survey.teams.iter().max_by(|a, b| a.work.total_cmp(&b.work))?;
+    let constant = main.axes.iter().all(|axis| axis.constant.is_some());
+    let reduces = survey.teams.iter().any(|team| team.axes.iter().any(|axis| axis.method().is_some()));
+    let few_rows = band::volume(&survey.axes).is_some_and(|rows| rows < 8 * ENOUGH_BLOCKS);
+    Some(match main.turns {
+        turns if constant && !reduces && turns <= LARGEST_BLOCK / 2 => turns.max(1),
+        turns @ ..64 => {
+            (turns.max(4) as u64).next_power_of_two().min(WARP as u64) as i64 / if constant { 1 } else { 2 }
+        }
+        ..1024 => WARP,
+        8192.. if few_rows => LARGEST_BLOCK,
+        ..4096 => USUAL_BLOCK,
+        _ => 2 * USUAL_BLOCK,
+    })
+}
+
+pub fn map(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let (kernel, usual) = (planner.kernel(), width(survey)?);
+    survey.method().is_none_or(|method| method != Method::Scan).then_some(())?;
+    let rows = band::volume(&survey.axes).unwrap_or(ENOUGH_THREADS).max(1);
+    let idle = |threads: i64| (ENOUGH_THREADS as f64 / rows.saturating_mul(threads) as f64).max(1.0);
+    let depth = if rows < ENOUGH_THREADS / 8 { WARP } else { 8 };
+    let flat = survey.flat_cost(kernel);
+    let along = survey.team_cost(kernel, usual.min(WARP)) * idle(usual);
+    let across = flat * survey.team_work(depth) / survey.work.max(1.0) * idle(depth) * 1.1;
+    // Memory wants several loads under way from a thread that walks down a column.
+    let streams =
+        survey.global().any(|touch| touch.count >= 64.0 && touch.stride(kernel, survey.along().var).is_near());
+    let flat = flat
+        * (idle(1)
+            * if streams && rows < 4 * ENOUGH_THREADS && band::volume(&survey.axes).is_some() { 2.0 } else { 1.0 });
+    if flat <= along.min(across) || survey.serial.iter().any(|_| across < along) {
+        return None;
+    }
+
+    band::free_accumulations(planner, &survey.axes)?;
+    let all = join(planner, &band::vars(&survey.axes), "")?;
+    if across < along {
+        let depth = planner.choose("DEPTH", depth, &[4, 8, 16, 32]).clamp(1, WARP);
+        let (blocks, threads) = planner.split(all, WARP, ["block", "thread"], "")?;
+        planner.bind(blocks, Binding::Block(0), "")?;
+        planner.bind(threads, Binding::Thread(0), &along_reason(planner, survey))?;
+        let reason = "the outer loops alone cannot fill the device";
+        survey.teams.iter().try_for_each(|team| share(planner, team, depth, 1, reason))?;
+        return Some(blocks);
+    }
+    let exact =
+        survey.teams.iter().any(|team| team.turns == usual && team.axes.iter().all(|axis| axis.constant.is_some()));
+    let width = if exact {
+        usual
+    } else {
+        planner.choose("TEAM", usual, &[4, 8, 16, 32, 128, 256, 1024]).clamp(1, LARGEST_BLOCK)
+    };
+    let rows = planner.choose("ROWS", if width < USUAL_BLOCK / 2 { USUAL_BLOCK / width } else { 1 }, &[1, 2, 4, 8]);
+    let blocks = if rows > 1 {
+        let (blocks, rows) = planner.split(all, rows, ["block", "row"], "several turns fill a block")?;
+        planner.bind(rows, Binding::Thread(1), "")?;
+        blocks
+    } else {
+        all
+    };
+    planner.bind(blocks, Binding::Block(0), "threads share the loops inside each turn")?;
+    survey.teams.iter().try_for_each(|team| share(planner, team, width, 0, ""))?;
+    Some(blocks)
+}
+
+/// Gives an inner band to the `width` threads on an axis.
+fn share(planner: &mut Planner, team: &Team, width: i64, axis: u8, reason: &str) -> Option<()> {
+    band::free_accumulations(planner, &team.axes)?;
+    let vars = band::vars(&team.axes);
+    let all = match planner.attempt(|planner| join(planner, &vars, "")) {
+        Some(all) => all,
+        None => team.along(),
+    };
+    let constant = team.axes.iter().all(|axis| axis.constant.is_some());
+    if constant && team.turns <= width {
+        return planner.bind(all, Binding::Thread(axis), reason);
+    }
+    let (rounds, threads) = planner.split(all, width, ["round", "thread"], "")?;
+    if team.turns >= 4 * width && team.work < 64.0 * team.turns as f64 {
+        planner.unroll(rounds, Unroll::By(4), "several loads are under way at once")?;
+    }
+    planner.bind(threads, Binding::Thread(axis), reason)
+}
+
+/// Runs a serial loop in one block, if the parallel loops inside it are all short. Says whether it does.
+pub fn in_one_block(planner: &mut Planner, var: VarId) -> bool {
+    let Some(survey) = Survey::inside(planner, var).filter(|_| planner.ambition == Ambition::Full) else {
+        return false;
+    };
+    let is_small = |team: &Team| band::volume(&team.axes).is_some_and(|turns| turns <= 2 * LARGEST_BLOCK);
+    if !survey.teams.iter().all(is_small) {
+        return false;
+    }
+    let width = survey.teams.iter().map(|team| team.turns).max().unwrap_or(1).min(LARGEST_BLOCK);
+    let reason = "too few turns for a launch of their own";
+    let shared = |planner: &mut Planner| {
+        survey.teams.iter().try_for_each(|team| share(planner, team, width, 0, reason))?;
+        planner.proves(var)
+    };
+    planner.attempt(shared).is_some()
+}

@@ -1,0 +1,115 @@
+//! Two-dimensional blocks: for stencils, for arrays that run different ways, and for contractions.
+
+use loopglass_ir::{Binding, Limit, Memory, Unroll, VarId};
+
+use super::super::band;
+use super::super::contraction::Contraction;
+use super::super::planner::Planner;
+use super::super::survey::Survey;
+use super::flat::{along_reason, turns_a_thread};
+use super::{bind_outer, join};
+
+/// A block covers several rows, and a thread several neighbouring ones, so that the caches and the registers keep what
+/// rows share.
+pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarId> {
+    let [outer @ .., rows, along] = survey.axes.as_slice() else { return None };
+    let suits = survey.method().is_none() && along.is_at_least(32) && rows.is_at_least(16);
+    (suits && survey.overlaps_along(planner.kernel(), rows.var)).then_some(())?;
+    let width = planner.choose("WIDTH", if along.is_at_least(192) { 64 } else { 32 }, &[32, 64, 128, 256]).max(1);
+    let height = (planner.choose("THREADS", 256, &[128, 256, 512]) / width).max(1);
+    let turns = turns_a_thread(planner, survey);
+
+    planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
+    let (x_blocks, x) = planner.split(along.var, width, ["block", "thread"], "")?;
+    let reason = "neighbouring rows read the same elements";
+    let (y_blocks, y, own) = if turns > 1 {
+        let (blocks, tile) = planner.split(rows.var, height * turns, ["block", "tile"], reason)?;
+        let (threads, own) = planner.split(tile, turns, ["thread", "own"], "")?;
+        (blocks, threads, Some(own))
+    } else {
+        let (blocks, threads) = planner.split(rows.var, height, ["block", "thread"], reason)?;
+        (blocks, threads, None)
+    };
+    planner.reorder(&[y_blocks, x_blocks, y, x].into_iter().chain(own).collect::<Vec<_>>(), "")?;
+    bind_outer(planner, &band::vars(outer), 2, taken)?;
+    planner.bind(y_blocks, Binding::Block(1), "")?;
+    planner.bind(x_blocks, Binding::Block(0), "")?;
+    planner.bind(y, Binding::Thread(1), "")?;
+    planner.bind(x, Binding::Thread(0), &along_reason(planner, survey))?;
+    own.into_iter().try_for_each(|own| planner.unroll(own, Unroll::Fully, ""))?;
+    Some(y_blocks)
+}
+
+/// The arrays that run the other way pass through a padded tile in shared memory.
+pub fn transposition(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarId> {
+    let (across, arrays) =
+        survey.crosswise(planner.kernel()).filter(|_| survey.method().is_none() && !survey.has_long_loop)?;
+    let bytes: usize = arrays.iter().map(|&array| planner.kernel()[array].ty.bytes()).sum();
+    let large = bytes <= 4 && across.is_at_least(128) && survey.along().is_at_least(128);
+    let tile = planner.choose("TILE", if large { 64 } else { 32 }, &[32, 64]).max(1);
+    let height = planner.choose("HEIGHT", 8, &[4, 8, 16]).max(1);
+    let mut outer = band::vars(&survey.axes);
+    let along = outer.pop()?;
+    outer.retain(|&var| var != across.var);
+
+    let (x_blocks, x) = planner.split(along, tile, ["block", "thread"], "")?;
+    let (y_blocks, rows) = planner.split(across.var, tile, ["block", "tile"], "")?;
+    let (own, y) = planner.split(rows, height, ["turn", "thread"], "")?;
+    planner.reorder(&[&outer[..], &[y_blocks, x_blocks, y, x, own]].concat(), "")?;
+    bind_outer(planner, &outer, 2, taken)?;
+    planner.bind(y_blocks, Binding::Block(1), "")?;
+    planner.bind(x_blocks, Binding::Block(0), "")?;
+    planner.bind(y, Binding::Thread(1), "")?;
+    planner.bind(x, Binding::Thread(0), &along_reason(planner, survey))?;
+    planner.unroll(own, Unroll::Fully, "")?;
+    let reason =
+        format!("it runs along `{}` instead; the padding spreads a column over the banks", planner.name(across.var));
+    arrays.into_iter().try_for_each(|array| planner.stage(array, x_blocks, Memory::Shared, [1, 0], &reason))?;
+    Some(y_blocks)
+}
+
+/// A block of 16 by 16 threads keeps a tile of results in registers, and walks the depth through shared memory.
+pub fn contraction(planner: &mut Planner, found: &Contraction) -> Option<VarId> {
+    const SIDE: i64 = 16;
+    let vector = (16 / found.element_bytes).clamp(1, 4);
+    let wide = found.element_bytes >= 8;
+    let height = planner.choose("ROWS", 8, &[4, 8]).max(1);
+    let groups = (planner.choose("COLUMNS", 8, &[4, 8]) / vector).max(1);
+    let slab = planner.choose("DEPTH", 16, &[8, 16, 32]).max(1);
+    let ahead = planner.choose("AHEAD", 1, &[0, 1, 2]);
+    let resident = planner.choose("BLOCKS", if wide { 1 } else { 2 }, &[1, 2]);
+
+    let reason = format!("each thread keeps {height} by {} results in registers", groups * vector);
+    let (y_blocks, rows) = planner.split(found.rows, SIDE * height, ["block", "tile"], &reason)?;
+    let (own_rows, y) = planner.split(rows, SIDE, ["own", "thread"], "")?;
+    let (x_blocks, columns) = planner.split(found.columns, SIDE * groups * vector, ["block", "tile"], "")?;
+    let (groups, run) = planner.split(columns, SIDE * vector, ["group", "run"], "")?;
+    let (x, lanes) = planner.split(run, vector, ["thread", "lane"], "16 bytes are one load")?;
+    let (slabs, steps) = planner.split(found.depth, slab, ["slab", "step"], "")?;
+    planner.reorder(
+        &[&found.batch[..], &[y_blocks, x_blocks, y, x, slabs, steps, own_rows, groups, lanes]].concat(),
+        "",
+    )?;
+    if !found.batch.is_empty() {
+        let batch = join(planner, &found.batch, "")?;
+        planner.bind(batch, Binding::Block(2), "")?;
+    }
+    for (var, binding) in
+        [(y_blocks, Binding::Block(1)), (x_blocks, Binding::Block(0)), (y, Binding::Thread(1)), (x, Binding::Thread(0))]
+    {
+        planner.bind(var, binding, "")?;
+    }
+    [steps, own_rows, groups, lanes].into_iter().try_for_each(|var| planner.unroll(var, Unroll::Fully, ""))?;
+    for &array in &found.left {
+        planner.stage(array, slabs, Memory::Shared, [vector, ahead], "a whole row of results uses each element")?;
+    }
+    for &array in &found.right {
+        let pad = if found.right_is_turned { 1 } else { 0 };
+        planner.stage(array, slabs, Memory::Shared, [pad, ahead], "a whole column of results uses each element")?;
+    }
+    for &(array, _) in found.results.iter().filter(|result| !result.1) {
+        planner.stage(array, x_blocks, Memory::Registers, [0, 0], "")?;
+    }
+    planner.limit(Limit::Blocks, resident, "")?;
+    Some(y_blocks)
+}

@@ -1,0 +1,267 @@
+//! Takes the scheduler's steps on a kernel of its own, and writes them down as a user would.
+
+use loopglass_analysis::Scope;
+use loopglass_ir::{
+    ArrayId, Binding, DeviceKind, Directive, Factor, Facts, Kernel, Limit, LoopRef, Memory, Method, Name, Named,
+    Options, Span, Step, Stmt, Target, Tunable, Unroll, VarId, print, walk,
+};
+use rustc_hash::FxHashSet;
+
+use super::Ambition;
+use super::sizes::Sizes;
+use crate::editor::Editor;
+
+/// A step gives `None` if it is refused, and must then be inside an [`Planner::attempt`].
+pub struct Planner<'a> {
+    pub facts: &'a Facts,
+    pub sizes: Sizes,
+    pub target: Target,
+    pub ambition: Ambition,
+    choices: &'a [(String, i64)],
+    state: State,
+}
+
+#[derive(Clone)]
+struct State {
+    editor: Editor,
+    steps: Vec<Step>,
+    tunables: Vec<Tunable>,
+    remarks: Vec<String>,
+    /// The names of the loops that the steps made. Each stands for one loop and the copies that cuts make of it.
+    made: FxHashSet<Name>,
+}
+
+fn named(name: &Name) -> Named {
+    Named { name: name.clone(), span: Span::NONE }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        kernel: &Kernel,
+        facts: &'a Facts,
+        options: &Options,
+        choices: &'a [(String, i64)],
+        ambition: Ambition,
+    ) -> Planner<'a> {
+        let mut editor = Editor::new(kernel, options.target.kind(), options.strict);
+        editor.tell_loops_apart();
+        let sizes = Sizes::new(&editor.kernel, facts);
+        let (steps, tunables, remarks, made) = Default::default();
+        let state = State { editor, steps, tunables, remarks, made };
+        Planner { facts, sizes, target: options.target, ambition, choices, state }
+    }
+
+    pub fn finish(self) -> (Vec<Tunable>, Vec<Step>, Vec<String>) {
+        (self.state.tunables, self.state.steps, self.state.remarks)
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.state.editor.kernel
+    }
+
+    pub fn device(&self) -> DeviceKind {
+        self.target.kind()
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.state.editor.strict
+    }
+
+    pub fn name(&self, var: VarId) -> Name {
+        self.kernel()[var].name.clone()
+    }
+
+    /// The first loop with this variable, and its scope.
+    pub fn locate(&self, var: VarId) -> Option<(&Stmt, Scope)> {
+        let is_it = |stmt: &Stmt| stmt.as_loop().is_some_and(|turns| turns.var == var);
+        let (mut body, mut scope) = (&self.kernel().body, Scope::default());
+        loop {
+            let at = body.iter().position(|stmt| stmt.any(&mut |stmt| is_it(stmt)))?;
+            scope = body[..at].iter().fold(scope, |scope, stmt| scope.after(stmt));
+            if is_it(&body[at]) {
+                return Some((&body[at], scope));
+            }
+            let holds_it = |(_, block): &(usize, &Vec<Stmt>)| walk::any(block, &mut |stmt| is_it(stmt));
+            let (number, block) = body[at].blocks().enumerate().find(holds_it)?;
+            (scope, body) = (scope.inside(&body[at], number), block);
+        }
+    }
+
+    /// The outermost loops in a loop's body.
+    pub fn inner_loops(&self, var: VarId) -> Vec<VarId> {
+        let body = self.locate(var).and_then(|(stmt, _)| stmt.as_loop()).map(|turns| &turns.body);
+        body.map_or(Vec::new(), |body| super::band::outermost_loops(body))
+    }
+
+    /// Runs some steps, and takes all of them back unless all succeed.
+    pub fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let before = self.state.clone();
+        let outcome = steps(self);
+        if outcome.is_none() {
+            self.state = before;
+        }
+        outcome
+    }
+
+    /// The value of a tunable parameter. All nests share it; its default is the first that any of them asks for.
+    pub fn choose(&mut self, name: &str, default: i64, others: &[i64]) -> i64 {
+        let is_taken = self.kernel().fixed.iter().any(|fixed| &*fixed.0 == name)
+            || self.kernel().vars.iter().any(|var| var.is_input() && &*var.name == name)
+            || self.kernel().arrays.iter().any(|array| array.intent().is_some() && &*array.name == name);
+        if is_taken {
+            return self.choose(&format!("{name}_"), default, others);
+        }
+        let given = self.choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1);
+        if !self.state.tunables.iter().any(|tunable| &*tunable.name == name) {
+            let values = [default].into_iter().chain(others.iter().copied().filter(|&other| other != default));
+            let (values, chosen) = (values.collect(), given.unwrap_or(default));
+            self.state.tunables.push(Tunable { name: name.into(), values, chosen });
+        }
+        given.unwrap_or(default).clamp(0, 1 << 20)
+    }
+
+    /// Says why a loop stays sequential.
+    pub fn remark(&mut self, var: VarId, why: &str) {
+        let line = self.kernel()[var].span.line;
+        let place = if line > 0 { format!(" (line {line})") } else { String::new() };
+        let remark = format!("`{}`{place} stays sequential: {why}", self.name(var));
+        if !self.state.remarks.contains(&remark) {
+            self.state.remarks.push(remark);
+        }
+    }
+
+    /// A reference to each loop with this variable, the last first, so that replacing one does not renumber the rest.
+    fn references(&self, var: VarId) -> Vec<LoopRef> {
+        let (name, mut namesakes) = (self.name(var), Vec::new());
+        let reference = |occurrence| LoopRef { label: None, name: name.clone(), occurrence, span: Span::NONE };
+        walk::each(&self.kernel().body, &mut |stmt| {
+            namesakes.extend(stmt.as_loop().map(|turns| turns.var).filter(|&other| self.kernel()[other].name == name));
+        });
+        if self.state.made.contains(&name) || namesakes.iter().all(|&other| other == var) {
+            return vec![reference(None)];
+        }
+        (0..namesakes.len()).rev().filter(|&at| namesakes[at] == var).map(|at| reference(Some(at + 1))).collect()
+    }
+
+    fn only_references(&self, vars: &[VarId]) -> Option<Vec<LoopRef>> {
+        let only = |&var: &VarId| <[LoopRef; 1]>::try_from(self.references(var)).ok().map(|[only]| only);
+        vars.iter().map(only).collect()
+    }
+
+    fn step(&mut self, directive: Directive, reason: &str) -> Option<()> {
+        let step = Step { directive, span: Span::NONE, reason: (!reason.is_empty()).then(|| reason.to_owned()) };
+        self.state.editor.apply(&step).ok()?;
+        self.state.steps.push(step);
+        Some(())
+    }
+
+    fn step_on(&mut self, var: VarId, reason: &str, directive: impl Fn(LoopRef) -> Directive) -> Option<()> {
+        self.references(var).into_iter().try_for_each(|target| self.step(directive(target), reason))
+    }
+
+    fn fresh(&mut self, wanted: &str) -> Name {
+        let is_free = |name: &String| {
+            !print::is_reserved(name)
+                && !self.state.made.contains(name.as_str())
+                && self.kernel().vars.iter().all(|var| *var.name != **name)
+                && self.kernel().arrays.iter().all(|array| *array.name != **name)
+        };
+        let numbered = (2..).map(|number| format!("{wanted}{number}"));
+        let name: Name = [wanted.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default().into();
+        self.state.made.insert(name.clone());
+        name
+    }
+
+    fn made(&self, name: &Name) -> Option<VarId> {
+        let mut found = None;
+        walk::each(&self.kernel().body, &mut |stmt| {
+            found = found.or(stmt.as_loop().map(|turns| turns.var).filter(|&var| self.kernel()[var].name == *name));
+        });
+        found
+    }
+
+    /// The new loops are named after the old one and their `roles`: `i_block`, `i_thread`.
+    pub fn split(&mut self, var: VarId, by: i64, roles: [&str; 2], reason: &str) -> Option<(VarId, VarId)> {
+        let old = self.name(var);
+        let stem = if self.state.made.contains(&old) { old.rsplit_once('_').map_or(&*old, |cut| cut.0) } else { &old };
+        let [outer, inner] = roles.map(|role| self.fresh(&format!("{stem}_{role}")));
+        let factor = Factor::By(by);
+        self.step_on(var, reason, |target| Directive::Split {
+            target,
+            factor,
+            outer: named(&outer),
+            inner: named(&inner),
+            exact: false,
+        })?;
+        Some((self.made(&outer)?, self.made(&inner)?))
+    }
+
+    pub fn collapse(&mut self, vars: &[VarId], reason: &str) -> Option<VarId> {
+        if let [only] = vars {
+            return Some(*only);
+        }
+        let names: Vec<Name> = vars.iter().map(|&var| self.name(var)).collect();
+        let joined = names.join("").replace('_', "");
+        let into = self.fresh(if joined.chars().count() <= 8 { &joined } else { "flat" });
+        self.step(Directive::Collapse { loops: self.only_references(vars)?, into: named(&into) }, reason)?;
+        self.made(&into)
+    }
+
+    /// Takes no step if the loops are in this order already.
+    pub fn reorder(&mut self, vars: &[VarId], reason: &str) -> Option<()> {
+        let around: Vec<Name> =
+            self.locate(*vars.last()?)?.1.loops().iter().map(|turns| self.name(turns.var)).collect();
+        let places: Option<Vec<usize>> =
+            vars[..vars.len() - 1].iter().map(|&var| around.iter().rposition(|name| *name == self.name(var))).collect();
+        if places.is_some_and(|places| places.is_sorted()) {
+            return Some(());
+        }
+        self.step(Directive::Reorder(self.only_references(vars)?), reason)
+    }
+
+    pub fn bind(&mut self, var: VarId, binding: Binding, reason: &str) -> Option<()> {
+        self.step_on(var, reason, |target| Directive::Bind { target, binding })
+    }
+
+    pub fn unroll(&mut self, var: VarId, amount: Unroll, reason: &str) -> Option<()> {
+        self.step_on(var, reason, |target| Directive::Unroll { target, amount })
+    }
+
+    pub fn reduce(&mut self, var: VarId, method: Method, reason: &str) -> Option<()> {
+        self.step_on(var, reason, |target| Directive::Reduce { target, method })
+    }
+
+    pub fn stage(
+        &mut self,
+        array: ArrayId,
+        at: VarId,
+        memory: Memory,
+        [pad, ahead]: [i64; 2],
+        reason: &str,
+    ) -> Option<()> {
+        let array = named(&self.kernel()[array].name);
+        self.step_on(at, reason, |at| Directive::Stage { array: array.clone(), at, memory, pad, ahead })
+    }
+
+    /// A limit holds for every launch, so it is set only for a kernel of one nest.
+    pub fn limit(&mut self, limit: Limit, amount: i64, reason: &str) -> Option<()> {
+        if amount == 0 || super::band::outermost_loops(&self.kernel().body).len() > 1 {
+            return Some(());
+        }
+        self.step(Directive::Limit(limit, amount), reason)
+    }
+
+    /// Whether the bindings at and under a loop, and under its copies, pass their proofs.
+    pub fn proves(&self, var: VarId) -> Option<()> {
+        let name = self.name(var);
+        let is_it = |stmt: &Stmt| stmt.as_loop().is_some_and(|turns| self.kernel()[turns.var].name == name);
+        let mut scope = Scope::default();
+        for stmt in &self.kernel().body {
+            if stmt.any(&mut |stmt| is_it(stmt)) {
+                crate::directives::bind::prove_within(self.kernel(), std::slice::from_ref(stmt), &scope).ok()?;
+            }
+            scope = scope.after(stmt);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,87 @@
+//! What the scheduler may know of how long loops are.
+//!
+//! A constant length is always known. The sizes of a launch count only if it is large: small launches, which take
+//! microseconds under any schedule, all share one compiled form.
+
+use loopglass_analysis::{Bounds, Interval, Ranges, Scope};
+use loopglass_ir::{Expr, Facts, Kernel, Loop, Stmt, StmtKind, walk};
+
+/// The operations from which a launch is large.
+const LARGE: f64 = (1 << 24) as f64;
+/// The turns assumed of a loop that runs to a size, and of one whose end is read from data.
+const USUAL_TURNS: i64 = 256;
+const USUAL_DATA_TURNS: i64 = 16;
+
+pub struct Sizes {
+    /// The sizes, if they count.
+    ranges: Option<Ranges>,
+}
+
+impl Sizes {
+    pub fn new(kernel: &Kernel, facts: &Facts) -> Sizes {
+        let mut ranges = Ranges::new(kernel);
+        facts.values.iter().for_each(|(&var, &value)| ranges.set(var, Interval::point(value.into())));
+        let sizes = Sizes { ranges: Some(ranges) };
+        let is_large = !facts.values.is_empty() && sizes.work(kernel, &kernel.body, &Scope::default()) >= LARGE;
+        if is_large { sizes } else { Sizes { ranges: None } }
+    }
+
+    /// The value of an expression of sizes.
+    pub fn value(&self, expr: &Expr) -> Option<i64> {
+        expr.as_int().or_else(|| self.ranges.as_ref()?.of(expr).as_point()?.try_into().ok())
+    }
+
+    /// The most turns that a loop has; for a row of a ragged array, the mean.
+    pub fn turns(&self, kernel: &Kernel, turns: &Loop, scope: &Scope) -> Option<i64> {
+        let trips = turns.trips();
+        let most = || Bounds::new(kernel, scope, &Scope::default(), &[]).highest(&trips);
+        let known = trips.as_int().or_else(|| match most() {
+            Some(most) => self
+                .value(&most)
+                .or_else(|| Some(Ranges::new(kernel).of(&most).high).filter(|&high| high < 1 << 12)?.try_into().ok()),
+            None => self.mean_row(kernel, turns, scope),
+        });
+        known.map(|known| known.max(0))
+    }
+
+    /// A loop from data to data that indexes an axis shares that axis out among the turns of the loop around it.
+    fn mean_row(&self, kernel: &Kernel, turns: &Loop, scope: &Scope) -> Option<i64> {
+        let mut extent = None;
+        walk::each_access(&turns.body, &mut |access, _| {
+            let axis = access.indices.iter().position(|index| index.unchecked() == turns.counter());
+            extent = extent.or(axis.and_then(|axis| self.value(&kernel[access.array].extents[axis])));
+        });
+        let rows = self.value(&scope.loops().last()?.trips())?;
+        Some((extent? / rows.max(1)).max(1))
+    }
+
+    pub fn likely_turns(&self, kernel: &Kernel, turns: &Loop, scope: &Scope) -> i64 {
+        let from_data = || scope.expand(&turns.end, &Scope::default()).has_load();
+        self.turns(kernel, turns, scope).unwrap_or_else(|| if from_data() { USUAL_DATA_TURNS } else { USUAL_TURNS })
+    }
+
+    /// How often the statements inside one run, for each time that it does.
+    pub fn repeats(&self, kernel: &Kernel, stmt: &Stmt, scope: &Scope) -> f64 {
+        match &stmt.kind {
+            StmtKind::For(turns) => self.likely_turns(kernel, turns, scope) as f64,
+            StmtKind::While { .. } => USUAL_DATA_TURNS as f64,
+            _ => 1.0,
+        }
+    }
+
+    /// Roughly how many operations the statements execute.
+    pub fn work(&self, kernel: &Kernel, body: &[Stmt], scope: &Scope) -> f64 {
+        let (mut scope, mut work) = (scope.clone(), 0.0);
+        for stmt in body {
+            work += 1.0;
+            stmt.exprs(|expr| {
+                expr.each(&mut |part| work += f64::from(part.as_var().is_none() && part.as_const().is_none()))
+            });
+            for (number, block) in stmt.blocks().enumerate().filter(|(_, block)| !block.is_empty()) {
+                work += self.repeats(kernel, stmt, &scope) * self.work(kernel, block, &scope.inside(stmt, number));
+            }
+            scope = scope.after(stmt);
+        }
+        work
+    }
+}
