@@ -20,6 +20,7 @@ mod program;
 mod stmt;
 mod target;
 mod types;
+pub mod verify;
 pub mod walk;
 
 pub use diagnostic::{Diagnostic, Fault, Label, Span};

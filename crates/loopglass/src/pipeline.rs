@@ -12,7 +12,7 @@
 //! Every step is a pure function, so [`crate::call`] remembers the outcome for each kind of call. Machine code is
 //! cached on disk by its text, which launches of different sizes mostly share.
 
-use loopglass_ir::{DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value};
+use loopglass_ir::{DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value, verify};
 use loopglass_runtime::{Sizes, check_conditions};
 use loopglass_schedule::Ambition;
 
@@ -32,6 +32,15 @@ pub(crate) struct Plan {
     pub program: Program,
 }
 
+/// In a debug build, blames a malformed tree on the stage that made it.
+fn verified(stage: &str, verify: impl FnOnce() -> verify::Verdict) {
+    if cfg!(debug_assertions)
+        && let Err(flaw) = verify()
+    {
+        panic!("the {stage} kernel is malformed: {flaw}");
+    }
+}
+
 impl Kernel {
     pub(crate) fn plan(&self, instance: &Instance, facts: Facts, target: Target) -> Result<Plan> {
         let (source, typed) = (self.source(), &*instance.typed);
@@ -39,6 +48,8 @@ impl Kernel {
 
         let settled = loopglass_analysis::settle(typed, &facts);
         let settled = settled.map_err(|fault| source.error(Status::Fault, &[fault.describe(typed)]))?;
+        verified("typed", || verify::kernel(typed));
+        verified("settled", || verify::kernel(&settled));
 
         if self.written(target.kind()).is_some() || self.choice == Choice::Plain {
             let schedule = self.written_schedule(instance, target.kind())?;
@@ -75,6 +86,7 @@ impl Kernel {
     ) -> Result<Plan> {
         let refused = |refusal| self.source().refusal(&[refusal]);
         let scheduled = loopglass_schedule::apply(settled, &schedule, &options).map_err(refused)?;
+        verified("scheduled", || verify::kernel(&scheduled));
 
         // A schedule may add conditions of its own, as `split .. exact` does.
         let values = facts.values.iter().map(|(&var, &value)| (var, Value::int(settled[var].ty, value.into())));
@@ -87,6 +99,7 @@ impl Kernel {
             lower(DEFAULT_GPU)?;
         }
         let program = lower(options.target)?;
+        verified("lowered", || verify::program(&program));
         Ok(Plan { facts, options, schedule, scheduled, program })
     }
 

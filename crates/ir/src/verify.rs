@@ -1,0 +1,212 @@
+//! Checks that a kernel or a lowered program is well formed, so that a fault is blamed on the stage that caused it.
+//!
+//! - Every variable and local array is used inside its scope, and is not introduced again there.
+//! - A launch uses only the host's variables and arrays that it lists, and writes only those listed as written.
+//! - Operands, indices, bounds and stored values have the types that their place asks for.
+//! - An access has one index for each axis, or in a lowered program at most one.
+//! - `break` and `continue` stand in a loop, and each statement belongs to its stage.
+
+use rustc_hash::FxHashSet;
+
+use crate::{
+    Access, ArrayId, Binding, Expr, ExprKind, Kernel, Launch, Op, Program, Scalar, Space, Stmt, StmtKind, VarId, print,
+};
+
+/// What is wrong, and where.
+pub type Verdict = Result<(), String>;
+
+/// Verifies a typed, settled or scheduled kernel.
+pub fn kernel(kernel: &Kernel) -> Verdict {
+    Verifier::new(kernel, None).block(&kernel.body)
+}
+
+pub fn program(program: &Program) -> Verdict {
+    let mut verifier = Verifier::new(&program.kernel, Some(program));
+    verifier.names.extend(program.strides.iter().map(|stride| stride.var).chain(program.workers).map(Name::Var));
+    verifier.block(&program.kernel.body)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Name {
+    Var(VarId),
+    Array(ArrayId),
+}
+
+struct Verifier<'a> {
+    kernel: &'a Kernel,
+    program: Option<&'a Program>,
+    launch: Option<&'a Launch>,
+    names: FxHashSet<Name>,
+    /// The names of the open blocks, the oldest first.
+    scope: Vec<Name>,
+    in_loop: bool,
+}
+
+fn ensure(holds: bool, flaw: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(flaw()) }
+}
+
+impl<'a> Verifier<'a> {
+    fn new(kernel: &'a Kernel, program: Option<&'a Program>) -> Verifier<'a> {
+        let inputs = (0..kernel.vars.len() as u32).map(VarId).filter(|&var| kernel[var].is_input());
+        let names = inputs.map(Name::Var).chain(kernel.array_params().map(|(array, _)| Name::Array(array))).collect();
+        Verifier { kernel, program, launch: None, names, scope: Vec::new(), in_loop: false }
+    }
+
+    fn spelling(&self, name: Name) -> &str {
+        match name {
+            Name::Var(var) => &self.kernel[var].name,
+            Name::Array(array) => &self.kernel[array].name,
+        }
+    }
+
+    fn introduce(&mut self, name: Name) -> Verdict {
+        self.scope.push(name);
+        ensure(self.names.insert(name), || format!("`{}` is introduced inside its own scope", self.spelling(name)))
+    }
+
+    fn uses(&self, name: Name) -> Verdict {
+        ensure(self.names.contains(&name), || format!("`{}` is used outside its scope", self.spelling(name)))
+    }
+
+    fn scoped(&mut self, work: impl FnOnce(&mut Self) -> Verdict) -> Verdict {
+        let (mark, in_loop) = (self.scope.len(), self.in_loop);
+        work(self)?;
+        for name in self.scope.drain(mark..) {
+            self.names.remove(&name);
+        }
+        self.in_loop = in_loop;
+        Ok(())
+    }
+
+    fn block(&mut self, body: &[Stmt]) -> Verdict {
+        self.scoped(|this| {
+            for stmt in body {
+                this.stmt(stmt).map_err(|flaw| {
+                    let text = print::stmts(this.kernel, std::slice::from_ref(stmt));
+                    format!("{flaw}, in `{}` (line {})", text.lines().next().unwrap_or_default(), stmt.span.line)
+                })?;
+                this.inside(stmt)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn inside(&mut self, stmt: &Stmt) -> Verdict {
+        if let (StmtKind::Launch(id), Some(program)) = (&stmt.kind, self.program) {
+            return self.launch(&program[*id]);
+        }
+        self.scoped(|this| {
+            this.in_loop |= !matches!(stmt.kind, StmtKind::If { .. });
+            stmt.as_loop().map_or(Ok(()), |turns| this.introduce(Name::Var(turns.var)))?;
+            stmt.blocks().try_for_each(|block| this.block(block))
+        })
+    }
+
+    fn launch(&self, launch: &'a Launch) -> Verdict {
+        launch
+            .grid
+            .iter()
+            .try_for_each(|axis| self.expr(&axis.extent).and(self.has_type(&axis.extent, Scalar::I64)))?;
+        self.expr(&launch.work)?;
+        ensure(launch.threads() <= 1024, || format!("a block has {} threads", launch.threads()))?;
+        let arrays = launch.arrays.iter().map(|&(array, _)| Name::Array(array));
+        let names: FxHashSet<Name> = launch.scalars.iter().copied().map(Name::Var).chain(arrays).collect();
+        names.iter().try_for_each(|&name| self.uses(name))?;
+        let mut inner = Verifier { launch: Some(launch), names, scope: Vec::new(), in_loop: false, ..*self };
+        let axes = launch.grid.iter().map(|axis| axis.var).chain(launch.block.iter().map(|axis| axis.var));
+        axes.chain(launch.worker).try_for_each(|var| inner.introduce(Name::Var(var)))?;
+        inner.block(&launch.body)
+    }
+
+    /// The statement itself, without those inside it.
+    fn stmt(&mut self, stmt: &Stmt) -> Verdict {
+        let mut verdict = Ok(());
+        stmt.exprs(|expr| verdict = verdict.clone().and_then(|()| self.expr(expr)));
+        verdict?;
+        let (lowered, in_launch) = (self.program.is_some(), self.launch.is_some());
+        let belongs = match &stmt.kind {
+            StmtKind::Break => self.in_loop,
+            StmtKind::Continue => self.in_loop && !lowered,
+            StmtKind::Launch(_) | StmtKind::Clear(_) => lowered && !in_launch,
+            StmtKind::Barrier | StmtKind::Fetch { .. } | StmtKind::Commit | StmtKind::Await(_) | StmtKind::Chain(_) => {
+                in_launch
+            }
+            StmtKind::Store { .. } | StmtKind::Accumulate { .. } => lowered == in_launch,
+            StmtKind::For(turns) if lowered => {
+                !turns.reverse && matches!(turns.bound_to(), None | Some(Binding::Lanes))
+            }
+            _ => true,
+        };
+        ensure(belongs, || "the statement cannot stand here".to_owned())?;
+        if let Some(target) = stmt.target() {
+            self.access(target)?;
+            let listed_as_read = self.launch.is_some_and(|launch| launch.arrays.contains(&(target.array, false)));
+            ensure(!self.kernel[target.array].is_read_only() && !listed_as_read, || {
+                "the target is read-only".to_owned()
+            })?;
+        }
+        match &stmt.kind {
+            StmtKind::Let { var, value } => self.has_type(value, self.kernel[*var].ty)?,
+            StmtKind::Store { target, value } | StmtKind::Accumulate { target, value, .. } => {
+                self.has_type(value, self.kernel[target.array].ty)?;
+            }
+            StmtKind::For(turns) => {
+                ensure(turns.step > 0, || format!("the step is {}", turns.step))?;
+                [&turns.start, &turns.end]
+                    .into_iter()
+                    .try_for_each(|bound| self.has_type(bound, self.kernel[turns.var].ty))?;
+            }
+            StmtKind::If { condition, .. }
+            | StmtKind::While { condition, .. }
+            | StmtKind::Require { condition, .. } => {
+                self.has_type(condition, Scalar::Bool)?;
+            }
+            StmtKind::Declare { array, .. } => {
+                self.kernel[*array].extents.iter().try_for_each(|extent| self.expr(extent))?
+            }
+            _ => {}
+        }
+        stmt.defines().map(Name::Var).or(stmt.declares().map(Name::Array)).map_or(Ok(()), |name| self.introduce(name))
+    }
+
+    fn has_type(&self, expr: &Expr, ty: Scalar) -> Verdict {
+        ensure(expr.ty() == ty, || format!("`{}` is {}, not {ty}", print::expr(self.kernel, expr), expr.ty()))
+    }
+
+    fn access(&self, access: &Access) -> Verdict {
+        let array = &self.kernel[access.array];
+        if !matches!(array.space, Space::Constant(_)) {
+            self.uses(Name::Array(access.array))?;
+        }
+        let fits = match self.program {
+            Some(_) => access.indices.len() <= 1 && access.indices.iter().all(|index| index.ty().is_signed()),
+            None => access.indices.len() == array.extents.len() && access.indices.iter().all(|i| i.ty() == Scalar::I64),
+        };
+        ensure(fits, || format!("`{}` has the wrong number or type of indices", array.name))
+    }
+
+    fn expr(&self, expr: &Expr) -> Verdict {
+        expr.operands().iter().try_for_each(|operand| self.expr(operand))?;
+        let (op, operands) = match expr.kind() {
+            ExprKind::Const(value) => return self.has_type(expr, value.ty()),
+            ExprKind::Var(var) => return self.uses(Name::Var(*var)).and(self.has_type(expr, self.kernel[*var].ty)),
+            ExprKind::Load(access) => {
+                return self.access(access).and(self.has_type(expr, self.kernel[access.array].ty));
+            }
+            ExprKind::Op(op, operands) => (*op, operands),
+        };
+        let all = |operands: &[Expr], ty| operands.iter().try_for_each(|operand| self.has_type(operand, ty));
+        match op {
+            Op::Cast | Op::Bitcast | Op::Failed { .. } => Ok(()),
+            Op::Select => all(&operands[..1], Scalar::Bool).and(all(&operands[1..], expr.ty())),
+            Op::Random => all(operands, Scalar::U64),
+            Op::Checked(_) if self.program.is_some() => Err("a test was not made explicit".to_owned()),
+            Op::Checked(_) | Op::Shuffle => all(&operands[..1], expr.ty()),
+            _ if op.is_comparison() || op == Op::IsNan => {
+                all(operands, operands[0].ty()).and(self.has_type(expr, Scalar::Bool))
+            }
+            _ => all(operands, expr.ty()),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Random kernels under random schedules. A schedule that is accepted must give the interpreter's bits, or its error;
+//! a clash that is reported must be real; and nothing may panic.
+//!
+//! A seed gives two file tests: a kernel under a random schedule, and the same kernel under the automatic one.
+
+mod campaign;
+mod clash;
+mod exprs;
+mod kernel;
+mod random;
+mod schedule;
+mod shrink;
+
+pub use campaign::{Campaign, Counts, Finding, Report};
+use clash::Replay;
+use loopglass::{Device, Error, Source, Status};
+use loopglass_ir::{DeviceKind, Kernel, Loop, Schedule, Target, VarKind, print, walk};
+use loopglass_runtime::{Host, interpret_traced, simulate_past_errors};
+use random::Random;
+use schedule::Verdict;
+
+use crate::failure::catching;
+use crate::{Failure, Script, Stages, data, files};
+
+/// The file tests of one seed.
+pub struct Pair {
+    pub scheduled: String,
+    pub automatic: String,
+}
+
+/// What became of a file test that showed no fault.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    /// The kernel or its inputs are refused under any schedule.
+    Invalid,
+    Refused,
+    /// It gave the interpreter's run-time error.
+    Faulted,
+    /// It gave the interpreter's result; `bound` if a bound loop touched memory in two of its turns or more.
+    Agreed {
+        bound: bool,
+    },
+}
+
+fn open(text: &str, device: Device) -> Option<Stages> {
+    let run = Script::parse(text).ok()?.runs.pop()?;
+    Stages::new(&Source::parse(text).ok()?, &run, device.target().ok()?).ok()
+}
+
+/// Writes the tests of a seed, and adds the directives and clashes that it met on the way to `counts`.
+pub fn generate(seed: u64, device: Device, counts: &mut Counts) -> Pair {
+    let mut random = Random::new(seed);
+    loop {
+        let made = kernel::write(&mut random);
+        let heading = |schedule: &str| format!("#> run --schedule={schedule} {}\n{}", made.words.join(" "), made.text);
+        let automatic = heading("auto");
+        let opened = catching(|| Ok(open(&automatic, device).map(|stages| (stages.settled(), stages))));
+        let (settled, stages) = match opened {
+            Ok(Some((Some(settled), stages))) => (settled, stages),
+            // An error that the sizes settle comes before any schedule, so few of those are worth a seed.
+            Ok(Some((None, _))) if !random.chance(10) => continue,
+            Ok(None) => {
+                counts.discarded += 1;
+                continue;
+            }
+            _ => return Pair { scheduled: heading("plan") + "schedule plan for k on gpu {\n}\n", automatic },
+        };
+        let on_cpu = device.kind() == DeviceKind::Cpu && random.chance(50);
+        let (kind, word) = if on_cpu { (DeviceKind::Cpu, "cpu") } else { (DeviceKind::Gpu, "gpu") };
+        let with = |lines: &[String]| {
+            let lines: String = lines.iter().map(|line| format!("    {line}\n")).collect();
+            format!("{}schedule plan for k on {word} {{\n{lines}}}\n", heading("plan"))
+        };
+        let mut judge = |lines: &[String], lowers: bool| {
+            counts.directives += 1;
+            let judged = catching(|| {
+                let schedule =
+                    loopglass_syntax::parse(&with(lines)).and_then(|file| file.schedule("k", "plan", &[], &[]));
+                let schedule = schedule.expect("a random schedule parses");
+                let lower = |kernel: Kernel| if lowers { stages.lower(&kernel).map(|_| kernel) } else { Ok(kernel) };
+                match stages.apply(&settled, &schedule).and_then(lower) {
+                    Ok(kernel) => Ok(Verdict::Accepted(Box::new(kernel))),
+                    Err(refusal) => {
+                        counts.directives_refused += 1;
+                        let replay = clash::replay(&stages, &refusal)?;
+                        counts.clashes_confirmed += u64::from(replay == Replay::Confirmed);
+                        counts.clashes_undecided += u64::from(replay == Replay::Undecided);
+                        Ok(Verdict::Refused)
+                    }
+                }
+            });
+            judged.unwrap_or(Verdict::Suspect)
+        };
+        let lines = schedule::write(&mut random, &settled, kind, &mut judge);
+        // The automatic schedule of a large launch must be right for a small one too.
+        let scale = random.chance(50).then(|| random.pick(&[30, 1000, 100_000]));
+        let large = scale.and_then(|scale| catching(|| Ok(stages.automatic(&settled, scale))).ok());
+        let large =
+            large.map(|schedule| heading("large") + &print::schedule(&Schedule { name: "large".into(), ..schedule }));
+        return Pair { scheduled: with(&lines), automatic: large.unwrap_or(automatic) };
+    }
+}
+
+/// Runs the last `#> run` of a text on a device, and holds it to the interpreter. Its expectations play no part.
+pub fn examine(text: &str, device: Device) -> Result<Outcome, Failure> {
+    catching(|| {
+        let Some(stages) = open(text, device) else { return Ok(Outcome::Invalid) };
+        let (job, reference) = (&stages.job, stages.job.reference());
+        let is_automatic = job.run.schedule.as_deref() == Some("auto");
+        let mut bound = false;
+        if let Some(settled) = stages.settled() {
+            let Ok(schedule) = stages.schedule(&settled) else { return Ok(Outcome::Invalid) };
+            let lowered = stages.apply(&settled, &schedule).and_then(|kernel| Ok((stages.lower(&kernel)?, kernel)));
+            match lowered {
+                Err(refusal) if !is_automatic => return clash::replay(&stages, &refusal).map(|_| Outcome::Refused),
+                Err(_) => {}
+                Ok((program, _)) if reference.is_err() => check_past_errors(&stages, Host::new(program))?,
+                Ok((_, scheduled)) => bound = runs_bound(&stages, scheduled),
+            }
+        }
+        let is_exact = |error: &Error| error.to_string().contains("as `exact` says");
+        let is_fault = |error: &Error| error.status() == Status::Fault && !error.to_string().contains("the simulator");
+        match (job.run_on(device, reference.as_deref().unwrap_or(&[])), reference) {
+            (_, Err(error)) if !is_fault(&error) => Ok(Outcome::Invalid),
+            (Err(error), _) if is_exact(&error) => Ok(Outcome::Refused),
+            // A GPU schedule that only a GPU refuses is refused on the CPU as well.
+            (Err(error), _) if error.status() == Status::Refused && !is_automatic && device == Device::Cpu => {
+                let refused_on_gpu = examine(text, Device::Sim).is_ok_and(|outcome| outcome == Outcome::Refused);
+                if refused_on_gpu { Ok(Outcome::Refused) } else { Err(Failure::unexpected(error)) }
+            }
+            (Err(error), Err(_)) if is_fault(&error) => Ok(Outcome::Faulted),
+            (Err(error), _) => Err(Failure::unexpected(error)),
+            (Ok(_), Err(error)) => Err(Failure::new("a run-time error that is missed", error)),
+            (Ok(got), Ok(reference)) => {
+                data::compare(&got, &reference, job.run.strict)?;
+                if is_automatic {
+                    files::check_printed(job, &reference)?;
+                }
+                Ok(Outcome::Agreed { bound })
+            }
+        }
+    })
+}
+
+/// After a run-time error a GPU goes on. It must still touch nothing outside its arrays, and reach every barrier.
+fn check_past_errors(stages: &Stages, host: Host) -> Result<(), Failure> {
+    let on_gpu = matches!(stages.target(), Target::Gpu { .. });
+    match stages.with_arguments(|arguments| Ok(on_gpu.then(|| simulate_past_errors(&host, arguments)))) {
+        Ok(Some(Err(loopglass_runtime::Error::Hazard(hazard)))) => {
+            Err(Failure::unexpected(format!("after an error: {}", hazard.message)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a bound loop touches memory in two of its turns or more.
+fn runs_bound(stages: &Stages, mut scheduled: Kernel) -> bool {
+    let mut first_turns = Vec::new();
+    walk::each(&scheduled.body, &mut |stmt| {
+        first_turns.extend(stmt.as_loop().filter(|turns| turns.binding.is_some()).map(|Loop { var, .. }| (*var, None)));
+    });
+    // The trace tells only of the source's loops.
+    first_turns.iter().for_each(|(var, _)| scheduled[*var].kind = VarKind::Loop);
+    let mut found = false;
+    let _ = stages.with_arguments(|arguments| {
+        Ok(interpret_traced(&scheduled, arguments, &mut |access| {
+            for (var, first) in &mut first_turns {
+                let value = access.loops.iter().find(|(own, _)| own == var).map(|&(_, value)| value);
+                found |= value.is_some_and(|value| *first.get_or_insert(value) != value);
+            }
+        })?)
+    });
+    found
+}
+
+/// The smallest text that was found to fail in the same way, and its failure.
+pub fn shrink(text: &str, failure: &Failure, device: Device) -> (String, Failure) {
+    let same = |text: &str| examine(text, device).err().filter(|own| own.kind == failure.kind);
+    let small = shrink::shrink(text, |text| same(text).is_some());
+    same(&small).map_or((text.to_owned(), failure.clone()), |failure| (small, failure))
+}

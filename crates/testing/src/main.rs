@@ -1,0 +1,128 @@
+//! Runs the file tests and the random schedules with no cargo, as on a machine that has only a GPU and compilers.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use loopglass::Device;
+use loopglass_testing::fuzz::{self, Campaign, Counts};
+use loopglass_testing::{Failure, STACK_BYTES, files};
+
+/// Tests of the Loopglass compiler. Exit status: 0 all passed, 1 a test failed, 2 the tests could not run.
+#[derive(Parser)]
+#[command(name = "loopglass-test")]
+enum Command {
+    /// Run the .lg files that carry their own expectations
+    Files {
+        /// Files and folders
+        #[arg(default_value = "filetests")]
+        paths: Vec<PathBuf>,
+        /// The devices [default: interp, sim, cpu, and cuda if there is a GPU]
+        #[arg(long, value_delimiter = ',')]
+        on: Vec<Device>,
+    },
+    /// Run random kernels under random schedules, and print a small file test for each failure
+    Fuzz {
+        #[arg(long, default_value = "sim")]
+        on: Device,
+        /// The number of kernels, each with one random schedule and the automatic one
+        #[arg(long, default_value_t = 1000)]
+        pairs: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// [default: one for each core]
+        #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+        threads: Option<u16>,
+        /// Start no pair after this many seconds
+        #[arg(long)]
+        seconds: Option<u32>,
+        /// Shrink and print this many failures of each kind
+        #[arg(long, default_value_t = 2)]
+        keep: usize,
+        /// Also write each of those to this folder
+        #[arg(long)]
+        out: Option<PathBuf>,
+    },
+    /// Print the file test that a seed gives
+    Show {
+        seed: u64,
+        #[arg(long, default_value = "sim")]
+        on: Device,
+    },
+    /// Shrink a file whose last run disagrees with the interpreter
+    Shrink {
+        file: PathBuf,
+        #[arg(long, default_value = "sim")]
+        on: Device,
+    },
+}
+
+/// A file test with its failure as a comment above it.
+fn reproducer(failure: &Failure, text: &str) -> String {
+    let comment: String = failure.to_string().lines().map(|line| format!("# {line}\n")).collect();
+    comment + text
+}
+
+/// Says whether all tests passed.
+fn execute(command: Command) -> Result<bool, Box<dyn Error + Send + Sync>> {
+    match command {
+        Command::Files { paths, on } => {
+            let devices = if on.is_empty() { files::devices() } else { on };
+            devices.iter().try_for_each(|device| device.describe().map(drop))?;
+            let tally = files::run_all(&files::find(&paths)?, &devices);
+            tally.failures.iter().for_each(|failure| println!("{failure}\n"));
+            let names: Vec<String> = devices.iter().map(Device::to_string).collect();
+            println!("{} runs passed and {} failed, on {}", tally.passed, tally.failures.len(), names.join(", "));
+            Ok(tally.failures.is_empty() && tally.passed > 0)
+        }
+        Command::Fuzz { on, pairs, seed, threads, seconds, keep, out } => {
+            let (model, start) = (on.describe()?, Instant::now());
+            out.iter().try_for_each(std::fs::create_dir_all)?;
+            let threads =
+                threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+            let deadline = seconds.map(|seconds| start + Duration::from_secs(seconds.into()));
+            let campaign =
+                Campaign { device: on, seeds: seed..seed.saturating_add(pairs), threads, kept: keep, deadline };
+            let (mut saved, mut number) = (Ok(()), 0);
+            let report = campaign.run(|finding| {
+                let text = format!("# Seed {} on {on}.\n{}", finding.seed, reproducer(&finding.failure, &finding.text));
+                println!("{text}");
+                number += 1;
+                if let Some(folder) = out.as_ref().filter(|_| saved.is_ok()) {
+                    saved = std::fs::write(folder.join(format!("{on}_{}_{number}.lg", finding.seed)), text);
+                }
+            });
+            println!("device      {on}: {model}; seeds from {seed}; {:.0} s\n{report}", start.elapsed().as_secs_f64());
+            saved?;
+            Ok(report.failures.is_empty())
+        }
+        Command::Show { seed, on } => {
+            on.describe()?;
+            print!("{}", fuzz::generate(seed, on, &mut Counts::default()).scheduled);
+            Ok(true)
+        }
+        Command::Shrink { file, on } => {
+            let text = std::fs::read_to_string(&file)?;
+            let failure = fuzz::examine(&text, on).err().ok_or("the file shows no failure")?;
+            let (text, failure) = fuzz::shrink(&text, &failure, on);
+            print!("{}", reproducer(&failure, &text));
+            Ok(true)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || execute(command));
+    match worker.expect("a thread can be started").join() {
+        Ok(Ok(passed)) => ExitCode::from(u8::from(!passed)),
+        Ok(Err(error)) => {
+            eprintln!("error: {error}");
+            ExitCode::from(2)
+        }
+        Err(_) => ExitCode::from(2),
+    }
+}

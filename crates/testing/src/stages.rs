@@ -1,0 +1,92 @@
+//! The compiler's stages called one by one, for tests that look between them or change a program.
+
+use loopglass::{Input, Inputs, Setting, Source};
+use loopglass_ir::{Diagnostic, Facts, Kernel, Name, Options, Program, Schedule, Target, verify};
+use loopglass_runtime::{Arguments, Array};
+use loopglass_schedule::Ambition;
+
+use crate::Run;
+use crate::data::{Job, view};
+
+/// One run of a file, up to the point where a schedule is applied.
+pub struct Stages {
+    pub(crate) job: Job,
+    pub typed: Kernel,
+    facts: Facts,
+    options: Options,
+}
+
+impl Stages {
+    /// For a kernel with no compile-time parameters.
+    pub fn new(source: &Source, run: &Run, target: Target) -> loopglass::Result<Stages> {
+        let job = Job::new(source, run)?;
+        let typed = job.kernel.outline(None, &job.inputs)?.typed().clone();
+        let options = Options { target, strict: run.strict, unchecked: false };
+        let mut stages = Stages { job, typed, facts: Facts::default(), options };
+        stages.facts = stages.with_arguments(|arguments| Ok(arguments.facts()))?;
+        Ok(stages)
+    }
+
+    pub fn target(&self) -> Target {
+        self.options.target
+    }
+
+    /// Does `work` on a fresh copy of the arguments.
+    pub fn with_arguments<T>(
+        &self,
+        work: impl FnOnce(&mut Arguments<'_>) -> loopglass::Result<T>,
+    ) -> loopglass::Result<T> {
+        let mut outcome = None;
+        self.job.with_inputs(&self.job.kernel, &[], |inputs: Inputs<'_>| {
+            let mut given: Vec<(Name, Input<'_>)> = Vec::new();
+            for name in self.job.kernel.signature().names() {
+                match inputs.get(name).map(view) {
+                    Some(Setting::Input(Input::Array(array))) => {
+                        given.push((name.clone(), Input::Array(array.try_clone()?)));
+                    }
+                    Some(Setting::Input(number)) => given.push((name.clone(), number)),
+                    _ => {}
+                }
+            }
+            outcome =
+                Some(work(&mut loopglass_runtime::bind(&self.typed, given, |ty, shape| Array::zeros(ty, shape))?)?);
+            Ok(())
+        })?;
+        Ok(outcome.expect("the work was done"))
+    }
+
+    /// The settled kernel, or `None` if this launch is sure to hit an error.
+    pub fn settled(&self) -> Option<Kernel> {
+        loopglass_analysis::settle(&self.typed, &self.facts).ok()
+    }
+
+    /// The schedule that the run names.
+    pub fn schedule(&self, settled: &Kernel) -> Result<Schedule, Diagnostic> {
+        match self.job.run.schedule.as_deref().unwrap_or("auto") {
+            "auto" => Ok(self.automatic(settled, 1)),
+            name => {
+                let written = self.job.kernel.source().items().schedule(&settled.name, name, &[], &[]);
+                written.map_err(|mut errors| errors.swap_remove(0))
+            }
+        }
+    }
+
+    /// The automatic schedule for sizes that are this many times the run's.
+    pub fn automatic(&self, settled: &Kernel, scale: i64) -> Schedule {
+        let mut facts = self.facts.clone();
+        facts.values.values_mut().for_each(|value| *value *= scale);
+        loopglass_schedule::automatic(settled, &facts, &self.options, &[], Ambition::Full)
+    }
+
+    pub fn apply(&self, settled: &Kernel, schedule: &Schedule) -> Result<Kernel, Diagnostic> {
+        let scheduled = loopglass_schedule::apply(settled, schedule, &self.options)?;
+        verify::kernel(&scheduled).unwrap_or_else(|flaw| panic!("after scheduling: {flaw}"));
+        Ok(scheduled)
+    }
+
+    pub fn lower(&self, scheduled: &Kernel) -> Result<Program, Diagnostic> {
+        let program = loopglass_codegen::lower(scheduled, &self.facts, &self.options)?;
+        verify::program(&program).unwrap_or_else(|flaw| panic!("after lowering: {flaw}"));
+        Ok(program)
+    }
+}
