@@ -53,6 +53,7 @@ pub fn count(kernel: &Kernel, facts: &Facts) -> Counts {
         accesses: vec![[0.0; 2]; kernel.arrays.len()],
         work: Work::default(),
         open_ended: false,
+        sampled: false,
         draws: 0,
     };
     let mut ranges = Ranges::new(kernel);
@@ -74,7 +75,12 @@ pub fn count(kernel: &Kernel, facts: &Facts) -> Counts {
             let axes = (0..shape.len()).map(|axis| covered(boxes.clone().map(|reach| reach.axes[axis]), shape[axis]));
             let times =
                 if counter.open_ended { f64::INFINITY } else { counter.accesses[array.index()][usize::from(writes)] };
-            if boxes.clone().next().is_some() { axes.product::<f64>().min(times.round()) } else { 0.0 }
+            match axes.product::<f64>() {
+                _ if boxes.clone().next().is_none() => 0.0,
+                // An estimate that falls a little short of the whole box is most likely the whole box.
+                whole if counter.sampled && times > 0.75 * whole => whole,
+                whole => whole.min(times.round()),
+            }
         };
         let (read, written) = match intent {
             Intent::Out => (0.0, shape.iter().map(|&len| len as f64).product()),
@@ -164,6 +170,7 @@ struct Counter {
     accesses: Vec<[f64; 2]>,
     work: Work,
     open_ended: bool,
+    sampled: bool,
     draws: u64,
 }
 
@@ -229,8 +236,11 @@ impl Counter {
             self.block(&turns.body, times * trips as f64, visits);
             return;
         }
-        let share = visits.powf(1.0 / f64::from(1 + self.steered_depth(&turns.body)));
+        // Inner loops are drawn from anew in each outer turn, so they need fewer samples each time.
+        let depth = self.steered_depth(&turns.body);
+        let share = visits.powf(1.0 / f64::from(1 + depth)).max(visits / 3f64.powi(depth as i32));
         let samples = trips.min(share.max(1.0) as i128);
+        self.sampled |= samples < trips;
         // One turn is drawn from each of these stretches of the loop.
         for stretch in 0..samples {
             let (first, next) = (stretch * trips / samples, (stretch + 1) * trips / samples);
