@@ -59,6 +59,7 @@ fn lower_launch(cx: &mut Lowering, job: &mut Job) -> Outcome {
             optimise::forward_stores(cx, &mut job.body);
             optimise::hoist_loads(cx, job);
             optimise::merge_atomics(cx, job);
+            optimise::group_requirements(&mut job.body);
         }
         Target::Cpu { vector_bytes } => {
             cpu::threads_to_lanes(job);

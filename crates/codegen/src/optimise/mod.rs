@@ -5,6 +5,7 @@ mod atomics;
 mod cleanup;
 mod forward;
 mod hoist;
+mod requirements;
 mod simplify;
 mod tiles;
 mod unroll;
@@ -12,6 +13,7 @@ mod unroll;
 pub use atomics::merge_atomics;
 pub use forward::forward_stores;
 pub use hoist::hoist_loads;
+pub use requirements::group_requirements;
 pub use tiles::separate_full_tiles;
 
 use crate::job::{Job, Lowering, Outcome};

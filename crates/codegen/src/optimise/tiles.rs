@@ -8,12 +8,24 @@
 //! It is made only where a guard would otherwise be tested more than once by each thread.
 
 use loopglass_analysis::{Bounds, Linear, Scope};
-use loopglass_ir::{Expr, Kernel, Op, Stmt, StmtKind, walk};
+use loopglass_ir::{Expr, Kernel, Loop, Op, Stmt, StmtKind, Unroll, walk};
 
 use crate::job::{Job, Lowering, is_lane_loop, thread_axis};
 
 /// Larger bodies are not doubled, since the C or CUDA compiler's time would double too.
 const LARGEST: i64 = 4000;
+
+/// The copy for the edge, which few tiles run, is unrolled no further than its registers need.
+fn roll_up(kernel: &Kernel, body: &mut [Stmt]) {
+    walk::each_mut(body, &mut |stmt| {
+        let large = |turns: &&mut Loop| turns.unroll == Some(Unroll::Fully) && weight(&turns.body) >= 32;
+        if let Some(turns) =
+            stmt.as_loop_mut().filter(large).filter(|turns| !super::unroll::indexes_registers(kernel, turns))
+        {
+            turns.unroll = Some(Unroll::By(1));
+        }
+    });
+}
 
 pub fn separate_full_tiles(cx: &mut Lowering, job: &mut Job) {
     let at = job
@@ -29,12 +41,15 @@ pub fn separate_full_tiles(cx: &mut Lowering, job: &mut Job) {
 fn separate(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, on_gpu: bool) {
     let (mut full, mut tests, mut repeated) = (body.clone(), Vec::new(), false);
     drop_guards(kernel, &mut full, scope, scope, &mut tests, &mut repeated, on_gpu);
-    let versioned = repeated && weight(body) <= LARGEST;
+    let mut edge = if repeated { body.clone() } else { Vec::new() };
+    if weight(&edge) > LARGEST / 2 {
+        roll_up(kernel, &mut edge);
+    }
+    let versioned = repeated && weight(&edge) <= LARGEST;
     descend(kernel, if versioned { &mut full } else { body }, scope, on_gpu);
     if let Some(span) = body.first().map(|stmt| stmt.span).filter(|_| versioned) {
         let condition = Expr::all(tests.iter().map(|sum| Expr::int(0).at_most(&sum.to_expr())));
-        *body =
-            vec![Stmt::new(StmtKind::If { condition, then: full, otherwise: std::mem::take(body), tail: false }, span)];
+        *body = vec![Stmt::new(StmtKind::If { condition, then: full, otherwise: edge, tail: false }, span)];
     }
 }
 
@@ -52,7 +67,10 @@ fn descend(kernel: &Kernel, body: &mut [Stmt], scope: &Scope, on_gpu: bool) {
 
 fn weight(body: &[Stmt]) -> i64 {
     let one = |stmt: &Stmt| {
-        let copies = stmt.as_loop().filter(|turns| turns.binding.is_none()).and_then(|turns| turns.trips().as_int());
+        let copies = stmt
+            .as_loop()
+            .filter(|turns| turns.binding.is_none() && turns.unroll != Some(Unroll::By(1)))
+            .and_then(|turns| turns.trips().as_int());
         let inner = stmt.blocks().fold(0, |sum: i64, block| sum.saturating_add(weight(block)));
         inner.saturating_mul(copies.filter(|&copies| copies <= 64).unwrap_or(1)).max(1)
     };

@@ -70,7 +70,7 @@ fn size(body: &[Stmt], values: &FxHashMap<VarId, Expr>, open: &mut bool) -> i64 
 }
 
 /// Whether the loop's variable, directly or through `let`s or inner bounds, indexes a local that outlives a turn.
-fn indexes_registers(kernel: &Kernel, turns: &Loop) -> bool {
+pub fn indexes_registers(kernel: &Kernel, turns: &Loop) -> bool {
     let (mut derived, mut found) = (FxHashSet::from_iter([turns.var]), false);
     walk::each(&turns.body, &mut |stmt| {
         let depends = |expr: &Expr| {

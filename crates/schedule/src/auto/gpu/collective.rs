@@ -1,6 +1,6 @@
 //! Bands whose turns work on one result together: reductions, scatters and scans.
 
-use loopglass_ir::{Binding, Memory, Method, Unroll, VarId};
+use loopglass_ir::{Binding, Limit, Memory, Method, Unroll, VarId};
 
 use super::super::band;
 use super::super::planner::Planner;
@@ -64,5 +64,7 @@ pub fn scan(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     planner.bind(lanes, Binding::Thread(0), &along_reason(planner, survey))?;
     planner.unroll(rounds, Unroll::Fully, "the tile stays in registers")?;
     planner.unroll(own, Unroll::Fully, "")?;
+    let resident = planner.choose("BLOCKS", 2, &[1, 2, 3, 4]);
+    planner.limit(Limit::Blocks, resident, "one block loads while another waits for its start")?;
     Some(blocks)
 }

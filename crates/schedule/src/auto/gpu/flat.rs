@@ -13,6 +13,8 @@ use super::{bind_outer, join};
 const IN_FLIGHT: f64 = 16.0;
 /// Past this many operations a turn hides its own latency.
 const LIGHT: f64 = 200.0;
+/// The operations in a turn of a long loop that are worth unrolling.
+const MOST_UNROLLED: f64 = 16384.0;
 /// A table that all threads read is copied to shared memory if one turn of a loop reads this much of it.
 const TABLE_BYTES: std::ops::RangeInclusive<i64> = 256..=16 * 1024;
 
@@ -37,12 +39,23 @@ pub fn collapsed(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
         return None;
     }
     let tables = if ambitious { shared_tables(planner, survey) } else { Vec::new() };
-    let threads = planner.choose("THREADS", if survey.has_long_loop { 128 } else { 256 }, &[64, 128, 256, 512]);
+    let threads =
+        planner.choose("THREADS", if survey.has_long_loop { 128 } else { 256 }, &[32, 64, 128, 160, 256, 512]);
     let turns = turns_a_thread(planner, survey);
     let all = join(planner, &band::vars(&survey.axes), "one index for all threads, whatever the shape")?;
     let (blocks, threads) = share_out(planner, all, threads, turns)?;
     planner.bind(blocks, Binding::Block(0), "")?;
     planner.bind(threads, Binding::Thread(0), &along_reason(planner, survey))?;
+    for at in tables.iter().map(|table| table.1).collect::<std::collections::BTreeSet<_>>() {
+        for inner in planner.inner_loops(at) {
+            let (stmt, scope) = planner.locate(inner)?;
+            let constant = !stmt.any(&mut |stmt| stmt.as_loop().is_some_and(|turns| turns.trips().as_int().is_none()));
+            let work = planner.sizes.work(planner.kernel(), std::slice::from_ref(stmt), &scope);
+            if constant && work <= MOST_UNROLLED && planner.choose("UNROLL", 1, &[0]) == 1 {
+                planner.unroll(inner, Unroll::Fully, "all of a turn's loads are under way at once")?;
+            }
+        }
+    }
     for (array, at) in tables {
         let ahead = planner.choose("AHEAD", 1, &[0, 1, 2]);
         planner.stage(array, at, Memory::Shared, [0, ahead], "every thread reads all of this part")?;

@@ -1,0 +1,45 @@
+//! Tests a run of requirements with one branch.
+//!
+//! ```text
+//! require a; x = ..; require b; y = ..   =>   x = ..; y = ..; if not (a & b) { require a; require b }
+//! ```
+//!
+//! A thread goes on after a failure, so recording it a little later changes nothing, and the code in between is no
+//! longer cut into pieces that the C or CUDA compiler must schedule apart.
+
+use loopglass_ir::{Expr, Op, Stmt, StmtKind};
+
+/// More than this many would keep too many values alive.
+const MOST: usize = 16;
+
+pub fn group_requirements(body: &mut Vec<Stmt>) {
+    let mut waiting: Vec<Stmt> = Vec::new();
+    for mut stmt in std::mem::take(body) {
+        let mut steady = true;
+        stmt.exprs(|expr| steady &= !expr.has_load());
+        let joins = steady && matches!(stmt.kind, StmtKind::Require { .. });
+        let stops = |stmt: &Stmt| {
+            matches!(stmt.kind, StmtKind::For(_) | StmtKind::While { .. } | StmtKind::Break | StmtKind::Require { .. })
+        };
+        if waiting.len() == MOST || (!joins && stmt.any(&mut |stmt| stops(stmt))) {
+            test_together(std::mem::take(&mut waiting), body);
+        }
+        stmt.blocks_mut().for_each(group_requirements);
+        if joins { waiting.push(stmt) } else { body.push(stmt) }
+    }
+    test_together(waiting, body);
+}
+
+fn test_together(mut requirements: Vec<Stmt>, out: &mut Vec<Stmt>) {
+    let conditions = requirements.iter().filter_map(|stmt| match &stmt.kind {
+        StmtKind::Require { condition, .. } => Some(condition.clone()),
+        _ => None,
+    });
+    match conditions.reduce(|all, next| Expr::binary(Op::BitAnd, all, next)) {
+        Some(all) if requirements.len() > 1 => {
+            let span = requirements[0].span;
+            out.push(Stmt::when(all.negated(), requirements, span));
+        }
+        _ => out.append(&mut requirements),
+    }
+}
