@@ -114,11 +114,6 @@ impl Block<'_> {
         axes.iter().map(|&axis| self.size(axis)).product()
     }
 
-    /// Whether each warp lies along the x axis.
-    pub fn has_whole_warps(self) -> bool {
-        self.0.first().is_some_and(|x| x.size % WARP == 0)
-    }
-
     /// The axes whose loops lie between `outer` and `scope`.
     pub fn axes_within(scope: &Scope, outer: &Scope) -> Axes {
         let mut axes: Axes = scope.loops_within(outer).into_iter().filter_map(thread_axis).collect();

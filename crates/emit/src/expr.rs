@@ -44,7 +44,7 @@ impl Body<'_, '_> {
                 value.constant = None;
                 value
             }
-            Op::Shuffle => shuffle(from, args.remove(0), args.remove(0)),
+            Op::Shuffle => shuffle(from, self.block, args.remove(0), args.remove(0)),
             _ => self.unit.apply(op, from, expr.exact(), args),
         }
     }
@@ -102,8 +102,16 @@ impl Body<'_, '_> {
     }
 }
 
-/// `value` as another lane of the warp has it.
-fn shuffle(ty: Scalar, value: Code, lane: Code) -> Code {
-    let exchange = |value| Code::call("__shfl_sync", [Code::atom("0xffffffffu"), value, lane]);
+/// `value` as another lane of the thread's group has it.
+fn shuffle(ty: Scalar, block: [u32; 3], value: Code, lane: Code) -> Code {
+    let width = loopglass_ir::shuffle_width(block[0]);
+    let exchange = |value| match width {
+        32 => Code::call("__shfl_sync", [Code::atom("0xffffffffu"), value, lane]),
+        _ => {
+            let row = format!("(threadIdx.y + {} * threadIdx.z) % {}", block[1], 32 / width);
+            let members = Code::atom(format!("{:#x}u << {row} * {width}", (1u32 << width) - 1));
+            Code::call("__shfl_sync", [members, value, lane, Code::atom(width.to_string())])
+        }
+    };
     if ty.bytes() < 4 { exchange(value.cast(Scalar::I32)).cast(ty) } else { exchange(value) }
 }

@@ -12,7 +12,8 @@ use crate::unit::Unit;
 impl Unit<'_> {
     /// An operation on operands of the float type `ty`.
     pub(crate) fn float(&mut self, op: Op, ty: Scalar, mut args: Vec<Code>) -> Code {
-        if op == Op::Rsqrt {
+        let has_rsqrt = self.is_cuda() && !self.program.options.strict && !is_half(ty);
+        if op == Op::Rsqrt && !has_rsqrt {
             let divided = vec![self.constant(Value::float(ty, 1.0)), self.float(Op::Sqrt, ty, args)];
             return self.float(Op::Div, ty, divided);
         }
@@ -41,7 +42,10 @@ impl Unit<'_> {
             Op::FloorDiv | Op::Mod => return self.float_divide(op, ty, args),
             Op::Abs => "fabs".to_owned(),
             Op::Round => "rint".to_owned(),
-            Op::Pow | Op::Sqrt | Op::Exp | Op::Log | Op::Sin | Op::Cos | Op::Tan | Op::Tanh => word(op),
+            Op::Pow | Op::Exp | Op::Log | Op::Sin | Op::Cos if !self.is_cuda() && !self.program.options.strict => {
+                return Code::call(&self.vector_math(op, ty, args.len()), args);
+            }
+            Op::Pow | Op::Sqrt | Op::Rsqrt | Op::Exp | Op::Log | Op::Sin | Op::Cos | Op::Tan | Op::Tanh => word(op),
             Op::Atan2 | Op::Erf | Op::Floor | Op::Ceil | Op::Fma => word(op),
             _ => return infix(op, args),
         };
@@ -52,6 +56,22 @@ impl Unit<'_> {
     fn math(&self, function: &str, ty: Scalar) -> String {
         let prefix = if self.is_cuda() { "" } else { "__builtin_" };
         format!("{prefix}{function}{}", if ty == Scalar::F32 { "f" } else { "" })
+    }
+
+    /// Declares a function of `math.h` so that gcc may call glibc's SIMD form of it, and gives its name.
+    fn vector_math(&mut self, op: Op, ty: Scalar, arity: usize) -> String {
+        self.define("lg_simd", |_| {
+            "#if defined(__x86_64__) && !defined(__clang__) && __has_include(<gnu/lib-names.h>)\n\
+             #define lg_simd __attribute__((simd(\"notinbranch\")))\n\
+             #else\n#define lg_simd\n#endif\n"
+                .into()
+        });
+        let function = format!("{}{}", word(op), if ty == Scalar::F32 { "f" } else { "" });
+        let (name, parameters) = (format!("lg_{}_{ty}", word(op)), vec![ty.name(); arity].join(", "));
+        self.define(&name, |_| {
+            format!("lg_simd {ty} {function}({parameters});\n#define {name} __builtin_{function}\n")
+        });
+        name
     }
 
     /// `min` and `max` that keep NaN and put -0 below +0, without a branch.

@@ -82,7 +82,7 @@ pub enum Op {
     Cast,
     Bitcast,
     Sqrt,
-    /// `1 / sqrt(x)`, rounded twice.
+    /// `1 / sqrt(x)`, rounded twice. Unless it is strict, a GPU uses its own, which is within two units in the last place.
     Rsqrt,
     Exp,
     Log,
@@ -107,8 +107,8 @@ pub enum Op {
     /// `(value, limit)` gives `value`, and marks the access or division around it as needing a test at run time.
     /// With no check named, a failure skips the access and is not reported. Lowering turns these into statements.
     Checked(Option<CheckId>),
-    /// Lowered GPU code: `(value, lane)` gives `value` as the `i32` lane `lane` of this warp has it.
-    /// It is the whole value of a `let`, and all 32 threads of the warp execute it together.
+    /// Lowered GPU code: `(value, lane)` gives `value` as the `i32` lane `lane` of this thread's group has it.
+    /// It is the whole value of a `let`, and all the [`crate::shuffle_width`] threads of the group execute it together.
     Shuffle,
     /// Lowered code: whether any thread has recorded an error so far. It has no operands and is the whole value of a
     /// `let`. With `together`, all threads of the block execute it, wait as at a barrier, and get the same answer.

@@ -30,7 +30,7 @@ pub use kernel::{
     Array, ArrayId, Check, CheckId, CheckKind, Condition, ConditionKind, Function, Intent, Kernel, Limits, Name, Param,
     Space, Var, VarId, VarKind,
 };
-pub use program::{GridAxis, Launch, LaunchId, Program, Purpose, StrideVar, ThreadAxis};
+pub use program::{GridAxis, Launch, LaunchId, Program, Purpose, StrideVar, ThreadAxis, shuffle_width};
 pub use stmt::{Chain, Loop, Piece, Stage, Stmt, StmtKind, Unroll};
 pub use target::{DeviceKind, Facts, Layout, Options, Order, Target};
 pub use types::{Scalar, Value};

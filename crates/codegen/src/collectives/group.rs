@@ -3,10 +3,8 @@
 
 use loopglass_ir::{Access, Expr, Kernel, Op, Scalar, Space, Span, Stmt, number};
 
-use crate::job::{Block, WARP};
+use crate::job::Block;
 use crate::nests;
-
-const LANES: i64 = WARP as i64;
 
 struct Group<'a> {
     kernel: &'a mut Kernel,
@@ -32,7 +30,7 @@ pub fn reduce(
     let mut value = nests::name(group.kernel, "own", value, span, &mut each);
     if group.shuffles() {
         // Both partners of a step add the same two numbers, so every lane ends with the same bits.
-        for distance in [16, 8, 4, 2, 1] {
+        for distance in group.distances().rev() {
             let other = group.shuffle(&value, Expr::binary(Op::BitXor, group.lane(), Expr::int(distance)), &mut each);
             value = nests::name(group.kernel, "sum", Expr::binary(op, value, other), span, &mut each);
         }
@@ -60,15 +58,17 @@ pub fn scan(
     let (mut each, mut before) = (Vec::new(), group.identity());
     let mut value = nests::name(group.kernel, "own", value, span, &mut each);
     if group.shuffles() {
-        let back = |distance: i64, group: &Group| group.lane().offset(LANES - distance).modulo(&Expr::int(LANES));
+        let back = |distance: i64, group: &Group| {
+            group.lane().offset(group.lanes() - distance).modulo(&Expr::int(group.lanes()))
+        };
         let has = |distance: i64, group: &Group| Expr::int(distance).at_most(&group.lane());
-        for distance in [1, 2, 4, 8, 16] {
+        for distance in group.distances() {
             let other = group.shuffle(&value, back(distance, &group), &mut each);
             let next = has(distance, &group).select(&Expr::binary(op, other, value.clone()), &value);
             value = nests::name(group.kernel, "sum", next, span, &mut each);
         }
         before = has(1, &group).select(&group.shuffle(&value, back(1, &group), &mut each), &before);
-        value = group.shuffle(&value, Expr::int(LANES - 1), &mut each);
+        value = group.shuffle(&value, Expr::int(group.lanes() - 1), &mut each);
     }
     each.push(Stmt::store(own.clone(), before));
     let (total, slots) = group.total(value, each, out);
@@ -87,7 +87,16 @@ pub fn scan(
 
 impl Group<'_> {
     fn shuffles(&self) -> bool {
-        self.axes.contains(&0) && self.block.has_whole_warps()
+        self.axes.contains(&0) && self.block.size(0) % self.lanes() == 0
+    }
+
+    fn lanes(&self) -> i64 {
+        loopglass_ir::shuffle_width(self.block.size(0) as u32).into()
+    }
+
+    /// The powers of two below the number of lanes.
+    fn distances(&self) -> impl DoubleEndedIterator<Item = i64> + use<> {
+        (0..self.lanes().ilog2()).map(|power| 1 << power)
     }
 
     fn identity(&self) -> Expr {
@@ -95,12 +104,12 @@ impl Group<'_> {
     }
 
     fn lane(&self) -> Expr {
-        Expr::index(self.block.var(0)).modulo(&Expr::int(LANES))
+        Expr::index(self.block.var(0)).modulo(&Expr::int(self.lanes()))
     }
 
     /// The threads that come to one value without help from memory.
     fn sharing(&self) -> i64 {
-        if self.shuffles() { LANES } else { 1 }
+        if self.shuffles() { self.lanes() } else { 1 }
     }
 
     fn slot(&self) -> Expr {

@@ -44,10 +44,12 @@ pub fn shape_block(cx: &mut Lowering, job: &mut Job) {
         sizes[axis] = sizes[axis].max((1 << (USUAL_THREADS / others).max(1).ilog2()).clamp(least, most));
     }
     sizes[2] = sizes[2].min(DEEPEST);
-    // Shuffles and the chain of a scan need whole warps.
+    // The chain of a scan needs whole warps; shuffles need those, or rows that divide one.
     let whole_warps = job.scan.is_some() || (reduces && sizes[0] > i64::from(WARP) / 2);
     if whole_warps {
         (sizes[0], used) = ((sizes[0] as u64).next_multiple_of(WARP.into()) as i64, used.max(1));
+    } else if reduces {
+        sizes[0] = (sizes[0] as u64).next_power_of_two() as i64;
     }
     while sizes.iter().product::<i64>() > MOST_THREADS {
         let axis = (1..3).filter(|&axis| sizes[axis] > 1).max_by_key(|&axis| sizes[axis]).unwrap_or(0);

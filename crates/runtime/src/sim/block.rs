@@ -142,8 +142,8 @@ impl Block<'_, '_> {
     fn run(&mut self, threads: &mut [Thread]) -> Result<()> {
         let (code, all) = (self.code, 0..threads.len());
         loop {
-            for first in all.clone().step_by(WARP) {
-                self.run_warp(threads, first..all.end.min(first + WARP))?;
+            for first in all.clone().step_by(self.shuffle_width()) {
+                self.run_warp(threads, first..all.end.min(first + self.shuffle_width()))?;
             }
             self.together(threads, all.clone())?;
             let (to, bits) = match code.effects[threads[0].effect as usize] {
@@ -165,7 +165,11 @@ impl Block<'_, '_> {
         }
     }
 
-    /// Runs a warp until each of its threads has ended or waits for the whole block.
+    fn shuffle_width(&self) -> usize {
+        loopglass_ir::shuffle_width(self.launch.block.first().map_or(1, |x| x.size)) as usize
+    }
+
+    /// Runs the threads that shuffle together until each has ended or waits for the whole block.
     fn run_warp(&mut self, threads: &mut [Thread], warp: Range<usize>) -> Result<()> {
         let code = self.code;
         loop {
@@ -175,11 +179,12 @@ impl Block<'_, '_> {
             self.together(threads, warp.clone())?;
             let lanes = &mut threads[warp.clone()];
             let Effect::Shuffle { to, value, lane } = code.effects[lanes[0].effect as usize] else { return Ok(()) };
-            if lanes.len() < WARP {
+            if lanes.len() < self.shuffle_width() {
                 let message = format!("divergent shuffle: the block's last warp has only {} threads", lanes.len());
                 return Err(hazard(message, code.span_before(lanes[0].position), "all 32 must take part"));
             }
-            let values: [u64; WARP] = std::array::from_fn(|own| lanes[own].registers[value as usize]);
+            let width = lanes.len();
+            let values: [u64; WARP] = std::array::from_fn(|own| lanes[own % width].registers[value as usize]);
             for Thread { registers, .. } in lanes {
                 registers[to as usize] = values[registers[lane as usize] as usize % WARP];
             }
