@@ -11,7 +11,7 @@ use crate::error::refuse;
 use crate::occupancy::{self, Launch};
 use crate::report::{Kernel, Problem, Report, SCHEMA};
 use crate::text::{self, count};
-use crate::{Error, Result, compile, logs, names, pool, ptx};
+use crate::{Error, Result, compile, logs, names, pool, profiles, ptx};
 
 /// How to read an input.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Options {
 }
 
 /// The readers of logs and other printed text. Each finds what it knows in a text, which may mix their forms.
-const TEXT_READERS: &[fn(&str) -> Report] = &[logs::read];
+const TEXT_READERS: &[fn(&str) -> Report] = &[logs::read, profiles::read];
 
 /// Reads a file or a folder.
 ///
@@ -106,6 +106,12 @@ fn as_text(bytes: &Bytes) -> std::io::Result<Option<String>> {
 }
 
 fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
+    if profiles::is_ncu_report(&bytes.read(0, 8).unwrap_or_default()) {
+        let Some(path) = path else {
+            refuse!("{origin} is a report of Nsight Compute's, which ncu reads only from a file")
+        };
+        return profiles::read_ncu_report(path, origin);
+    }
     let text = as_text(&bytes).map_err(|error| Error::Refused(format!("cannot read {origin}: {error}")))?;
     let Some(text) = text else {
         let compressors: [(&[u8], &str); 4] =
@@ -120,13 +126,13 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         Text::SavedReport => choose(saved_report(&text, origin)?, origin, options),
         Text::Ptx => compile::ptx(&text, origin, options)?,
         Text::Cuda => compile::cuda(&text, path, origin, options)?,
-        Text::Printed(report) if !report.is_empty() => choose(report, origin, options),
+        Text::Printed(report) if !report.is_empty() || !report.notes.is_empty() => choose(report, origin, options),
         Text::Printed(_) if text.trim().is_empty() => {
             Report { notes: vec![format!("{origin} is empty")], ..Report::default() }
         }
         Text::Printed(_) => {
             let note = format!(
-                "{origin} has no device code: it is text, but neither CUDA source, PTX, a saved report nor a log with \
+                "{origin} has no device code: it is text, but neither CUDA source, PTX, a saved report, a profile nor a log with \
                  a kernel's figures (`nvcc -Xptxas -v` prints those)"
             );
             Report { notes: vec![note], ..Report::default() }
@@ -250,6 +256,7 @@ fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
         occupancy::derive(kernel, options.launch);
     });
     report.renumber();
+    profiles::settle(&mut report, origin);
     report
 }
 
@@ -259,9 +266,10 @@ pub fn select(report: &mut Report, patterns: &[String]) -> Result<()> {
         return Ok(());
     }
     let mut chosen = vec![false; report.kernels.len()];
-    for pattern in patterns {
+    let measured = profiles::retain(report, patterns);
+    for (pattern, is_measured) in patterns.iter().zip(measured) {
         let hits: Vec<bool> = report.kernels.par_iter().map(|kernel| names::matches(pattern, kernel)).collect();
-        if !hits.contains(&true) {
+        if !hits.contains(&true) && !is_measured {
             refuse!("no kernel matches `{pattern}`{}", names::suggestion(pattern, &report.kernels));
         }
         chosen.iter_mut().zip(hits).for_each(|(chosen, hit)| *chosen |= hit);

@@ -29,6 +29,7 @@ mod logs;
 pub mod names;
 pub mod occupancy;
 mod pool;
+pub mod profiles;
 mod ptx;
 pub mod render;
 pub mod report;

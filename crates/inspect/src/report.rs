@@ -23,6 +23,9 @@ pub struct Report {
     pub kernels: Vec<Kernel>,
     #[serde(default)]
     pub measurements: Vec<Measurement>,
+    /// The instructions at which a profiler saw warps wait.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hotspots: Vec<Hotspot>,
     /// Parts of the input that are damaged. Everything else is still reported.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
@@ -33,7 +36,14 @@ pub struct Report {
 
 impl Default for Report {
     fn default() -> Self {
-        Report { schema: SCHEMA, kernels: vec![], measurements: vec![], problems: vec![], notes: vec![] }
+        Report {
+            schema: SCHEMA,
+            kernels: vec![],
+            measurements: vec![],
+            hotspots: vec![],
+            problems: vec![],
+            notes: vec![],
+        }
     }
 }
 
@@ -60,6 +70,7 @@ impl Report {
                 .into_iter()
                 .map(|m| Measurement { kernel_id: m.kernel_id.and_then(|id| ids.get(&id).copied()), ..m }),
         );
+        self.hotspots.extend(other.hotspots);
         self.problems.extend(other.problems);
         self.notes.extend(other.notes);
     }
@@ -325,4 +336,47 @@ pub struct Measurement {
     pub min: Option<f64>,
     pub max: Option<f64>,
     pub unit: String,
+    /// The GPU's architecture, where the profiler names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arch: Option<String>,
+    /// The file it came from.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub origin: String,
+    /// Tells apart the traces within one file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<usize>,
+    /// Tells apart the launches of one trace. A figure that sums or averages several has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<usize>,
+    /// The heading that Nsight Compute prints it under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub section: Option<String>,
+    /// The timed sections or ranges around this one, from the outside in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<String>,
+}
+
+/// What a profiler sampled and counted at one instruction, in one launch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hotspot {
+    /// As in the measurements of the same origin.
+    pub kernel: String,
+    pub origin: String,
+    /// In bytes from the kernel's first instruction.
+    pub offset: u64,
+    pub instruction: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The text of that line.
+    pub source: Option<String>,
+    pub samples: u64,
+    /// The samples by the reason for waiting.
+    pub stalls: BTreeMap<String, u64>,
+    /// How many warps ran it.
+    pub executed: Option<u64>,
+    /// The global sectors that coalesced access would not have needed.
+    pub excess_sectors: u64,
+    /// The passes through shared memory that bank conflicts added.
+    pub excess_wavefronts: u64,
 }

@@ -13,6 +13,7 @@ pub use show::{SHOWN, write};
 
 use crate::Result;
 use crate::figure::Figure;
+use crate::profiles::{self, Comparison};
 use crate::report::{Instructions, Kernel, Report};
 use crate::sass::{self, Sass};
 use pair::Likeness;
@@ -30,6 +31,8 @@ pub struct Diff {
     pub pairs: Vec<Pair>,
     pub added: Vec<Kernel>,
     pub removed: Vec<Kernel>,
+    /// What the two sides' profiles say.
+    pub measured: Comparison,
 }
 
 /// One kernel in both builds.
@@ -110,8 +113,8 @@ fn mix(old: &Instructions, new: &Instructions) -> Vec<Change> {
 impl Diff {
     pub fn new(old: Report, new: Report) -> Diff {
         let partners = pair::pair(&old.kernels, &new.kernels, Likeness::Similar);
+        let mut diff = Diff { measured: Comparison::new(&old, &new), ..Diff::default() };
         let mut old: Vec<Option<Kernel>> = old.kernels.into_iter().map(Some).collect();
-        let mut diff = Diff::default();
         for (kernel, partner) in new.kernels.into_iter().zip(partners) {
             match partner.and_then(|at| old[at].take()) {
                 Some(before) => diff.pairs.push(Pair::new(before, kernel)),
@@ -132,9 +135,14 @@ impl Diff {
         });
     }
 
-    /// Whether any kernel has a cost that rose.
+    /// Whether either side has a build's kernels, and not only measurements.
+    pub(crate) fn has_kernels(&self) -> bool {
+        !(self.pairs.is_empty() && self.added.is_empty() && self.removed.is_empty())
+    }
+
+    /// Whether any kernel has a cost that rose, or takes longer.
     pub fn has_regression(&self) -> bool {
-        self.pairs.iter().any(|pair| pair.verdict <= Verdict::Mixed)
+        self.pairs.iter().any(|pair| pair.verdict <= Verdict::Mixed) || self.measured.has_regression()
     }
 
     /// Adds the change in instruction mix to the first `most` pairs, and with `listing` that in the code itself.
@@ -168,7 +176,8 @@ pub fn halves(report: &Report) -> Option<(Report, Report)> {
         *times += 1;
         if *times == 1 { &mut old } else { &mut new }.push(kernel.clone());
     }
-    (!seen.is_empty() && seen.values().all(|&times| times == 2)).then_some((old, new))
+    let measured = profiles::halves(&report.measurements).map(|sides| [old.measurements, new.measurements] = sides);
+    ((!seen.is_empty() || measured.is_some()) && seen.values().all(|&times| times == 2)).then_some((old, new))
 }
 
 /// The code without what any edit changes: addresses, and the numbers of registers and labels.

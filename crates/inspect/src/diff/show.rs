@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::{COSTS, Diff, NEUTRAL, Pair, Verdict};
 use crate::figure::Figure;
+use crate::profiles::show;
 use crate::render::grid::{Content, Grid, code, code_block, elide, prose};
 use crate::render::{Format, Style, cell, wrap, write_list};
 use crate::report::{Kernel, SCHEMA};
@@ -20,10 +21,20 @@ pub fn write(diff: &Diff, style: &Style, out: &mut dyn Write) -> io::Result<()> 
             write_list(out, "changed", &changed)?;
             write_list(out, "added", &diff.added)?;
             write_list(out, "removed", &diff.removed)?;
+            if !diff.measured.is_empty() {
+                write_list(out, "measured", &diff.measured.pairs)?;
+                write_list(out, "measured_added", &diff.measured.added)?;
+                write_list(out, "measured_removed", &diff.measured.removed)?;
+            }
             out.write_all(b"}\n")
         }
+        Format::Csv if !diff.measured.is_empty() => out.write_all(show::comparison_csv(&diff.measured).as_bytes()),
         Format::Csv => out.write_all(rows(diff).csv().as_bytes()),
-        Format::Table | Format::Markdown => out.write_all(for_people(diff, style).as_bytes()),
+        Format::Table | Format::Markdown => {
+            let built = (diff.has_kernels() || diff.measured.is_empty()).then(|| for_people(diff, style));
+            let measured = (!diff.measured.is_empty()).then(|| show::comparison(&diff.measured, style));
+            out.write_all(built.into_iter().chain(measured).collect::<Vec<_>>().join("\n").as_bytes())
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use super::grid::{Content, Grid};
 use super::{Format, Style, cell, detail, write_json};
 use crate::arch::Arch;
 use crate::figure::Figure;
+use crate::profiles;
 use crate::report::{Kernel, Kind, Report};
 use crate::text::{count, grouped};
 
@@ -63,6 +64,7 @@ impl Order {
 pub fn kernel_report(report: &Report, style: &Style, sorted: bool, out: &mut dyn Write) -> io::Result<()> {
     match style.format {
         Format::Json => write_json(report, out),
+        Format::Csv if !report.measurements.is_empty() => out.write_all(profiles::show::csv(report).as_bytes()),
         Format::Csv => out.write_all(all_figures(&report.kernels).csv().as_bytes()),
         Format::Table | Format::Markdown => out.write_all(for_people(report, style, sorted).as_bytes()),
     }
@@ -102,7 +104,9 @@ fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
     for (kernel, name) in kernels.iter().zip(&names).filter(|(k, _)| k.instructions.is_some() || kernels.len() <= 4) {
         out += &detail::section(kernel, name, style);
     }
-    out
+    let measured = profiles::show::for_people(report, style);
+    let gap = if out.is_empty() || measured.is_empty() { "" } else { "\n" };
+    out + gap + &measured
 }
 
 pub(crate) fn kernel_table(kernels: &[&Kernel], names: &[String]) -> Grid {

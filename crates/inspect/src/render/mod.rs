@@ -80,6 +80,12 @@ pub fn write_json(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"schema\": {}", report.schema)?;
     write_list(out, "kernels", &report.kernels)?;
     write_list(out, "measurements", &report.measurements)?;
+    if !report.measurements.is_empty() {
+        write_list(out, "profiles", &crate::profiles::summarise(report))?;
+    }
+    if !report.hotspots.is_empty() {
+        write_list(out, "hotspots", &report.hotspots)?;
+    }
     if !report.problems.is_empty() {
         write_list(out, "problems", &report.problems)?;
     }

@@ -118,7 +118,13 @@ fn sides(args: &Args) -> Result<(Report, Report)> {
 fn keep(report: &mut Report, patterns: &[String]) -> Result<()> {
     let matches =
         |kernel: &_| patterns.is_empty() || patterns.iter().any(|p| loopglass_inspect::names::matches(p, kernel));
-    let none = if report.kernels.iter().any(matches) { Ok(()) } else { loopglass_inspect::select(report, patterns) };
+    loopglass_inspect::profiles::retain(report, patterns);
+    let is_measured = report.measurements.iter().any(|measurement| measurement.kernel_id.is_none());
+    let none = if is_measured || report.kernels.iter().any(matches) {
+        Ok(())
+    } else {
+        loopglass_inspect::select(report, patterns)
+    };
     report.retain(matches);
     Ok(none?)
 }

@@ -67,6 +67,7 @@ pub fn read_all(inputs: &[PathBuf], options: &Options, kernels: &[String]) -> Re
         if report == Report::default() { report = part } else { report.append(part) }
     }
     require_content(&report)?;
+    loopglass_inspect::profiles::join(&mut report);
     loopglass_inspect::select(&mut report, kernels)?;
     Ok(report)
 }

@@ -1,0 +1,93 @@
+//! The tables of `CUDA.@profile`: the summary in its old and new forms, and the trace.
+
+use super::number::{Amount, Habit, Notation, extents, whole};
+use super::sheet::{Row, Sheet};
+use super::{Found, Line, is_api_call};
+use crate::report::Measurement;
+
+pub(super) fn read(lines: &[Line], found: &mut Found) {
+    let (mut tables, mut on_device, mut reading) = (Vec::<Sheet>::new(), true, false);
+    for line in lines {
+        let text = line.text.trim();
+        if text.contains("-side activity") || text.starts_with("NVTX ranges") {
+            (on_device, reading) = (text.contains("Device-side"), false);
+        } else if text.starts_with('└') {
+            (on_device, reading) = (true, false);
+        } else if on_device && text.contains('│') {
+            let inner = text.trim_start_matches('│').trim_end_matches('│');
+            let mut cells: Vec<String> = inner.split('│').map(|cell| cell.trim().to_owned()).collect();
+            if cells.iter().any(|cell| cell == "Time (%)") || cells.starts_with(&["ID".into(), "Start".into()]) {
+                cells.iter_mut().for_each(|title| title.truncate(title.trim_end_matches(['⋯', ' ']).len()));
+                tables.push(Sheet { line: line.number, header: cells, rows: vec![] });
+                reading = true;
+            } else if let Some(table) = tables.last_mut().filter(|_| reading && !cells[0].contains('⋮')) {
+                if text.starts_with('│') && !text.ends_with(['│', '⋯']) {
+                    cells.pop();
+                }
+                table.rows.push(Row { line: line.number, cells, open: false });
+            }
+        }
+    }
+    tables.iter().for_each(|table| read_table(table, found));
+}
+
+fn read_table(table: &Sheet, found: &mut Found) {
+    let Some(name) = table.column(&["Name"]) else {
+        return found.doubt(table.line, "starts a table whose names were cropped off; print it in a wider terminal");
+    };
+    let is_trace = table.has(&["Start"]);
+    let times = [&["Total time", "Time", "Duration"][..], &["Avg time"], &["Min time"], &["Max time"], &["Time (%)"]]
+        .map(|titles| table.column(titles));
+    let cell = |row: &'_ Row, title: &str| row.at(table.column(&[title])).to_owned();
+    let notation = Notation::of(table.cells(&times), Habit::Decimals);
+    for row in &table.rows {
+        let kernel = row.at(Some(name));
+        if kernel.is_empty() {
+            found.cut(row.line);
+            continue;
+        } else if kernel.starts_with('[') || is_api_call(kernel) {
+            found.copies += usize::from(kernel.starts_with('['));
+            continue;
+        }
+        let mut of = Measurement { kernel: kernel.replace(" ⋯", "⋯"), ..Measurement::default() };
+        let [total, mean, min, max, share] = times.map(|at| notation.amount(row.at(at), "", row.line, found));
+        let Some(total) = total.filter(|total| total.unit == "s") else {
+            found.doubt(row.line, "has no time with a known unit, and is left out");
+            continue;
+        };
+        if is_trace {
+            (of.calls, of.table, of.launch) = (Some(1), Some(table.line), Some(row.line));
+            (of.grid, of.block) = (extents(&cell(row, "Blocks")), extents(&cell(row, "Threads")));
+            of.device = Some(cell(row, "Device")).filter(|device| !device.is_empty());
+            found.add(&of, "duration", total);
+            found.add(&of, "registers", super::number::count(&cell(row, "Regs")));
+            // `256 bytes static, 1.000 KiB dynamic`, and `8 bytes / 164.188 MiB` for a thread and for all.
+            let (shared, local) = (cell(row, "Shared Mem"), cell(row, "Local Mem"));
+            let part = |kind: &str| shared.split(", ").find_map(|part| part.strip_suffix(kind));
+            for (metric, size) in [
+                ("static_shared", part("static")),
+                ("dynamic_shared", part("dynamic")),
+                ("local", local.split('/').next()),
+            ] {
+                let size = size.and_then(|size| notation.amount(size, "", row.line, found));
+                found.add(&of, metric, size);
+            }
+            continue;
+        }
+        of.calls = whole(&cell(row, "Calls"));
+        let only = (of.calls == Some(1)).then(|| total.clone());
+        found.add(&of, "time_total", total);
+        let [mean, min, max] =
+            distribution(&cell(row, "Time distribution"), notation, row.line, found).unwrap_or([mean, min, max]);
+        found.add_range(&of, "time_avg", [mean.or(only), min, max]);
+        found.add(&of, "time_share", share);
+    }
+}
+
+/// `357.14 µs ± 4.4 (350.24 ‥ 371.93)`, all in the one unit: the mean, the minimum and the maximum.
+fn distribution(cell: &str, notation: Notation, line: usize, found: &mut Found) -> Option<[Option<Amount>; 3]> {
+    let (mean, rest) = cell.split_once('±')?;
+    let (min, max) = rest.split_once('(')?.1.trim_end_matches(')').split_once('‥')?;
+    let unit = super::number::unit_of(mean)?;
+    Some([mean, min, max].map(|figure| notation.amount(figure, unit, line, found)))
+}

@@ -1,0 +1,169 @@
+//! Measurements from profilers: read, joined to a build's kernels, lined up under common names, and diagnosed.
+//!
+//! ```
+//! use loopglass_inspect::{Options, profiles, read_bytes};
+//!
+//! let pasted = "Device \"Tesla V100-SXM2-16GB (0)\"\n\
+//!               Kernel: step(float*)\n\
+//!               10  achieved_occupancy  Achieved Occupancy  0.24  0.26  0.25\n";
+//! let report = read_bytes(pasted.into(), "paste", &Options::default())?;
+//! assert_eq!(report.measurements[0].value, 0.25);
+//! assert_eq!(profiles::summarise(&report)[0].get("achieved_occupancy"), Some(25.0));
+//! # Ok::<(), loopglass_inspect::Error>(())
+//! ```
+//!
+//! A reader keeps each figure under the name that its profiler printed. It takes no figure that a paste may have cut
+//! short, and says so in a note. Copies and API calls are not kernels, and give no measurements.
+
+mod chrome;
+mod compare;
+mod diagnose;
+mod join;
+mod julia;
+mod ncu;
+mod ncu_file;
+mod ncu_source;
+mod number;
+mod nvprof;
+mod quantity;
+mod sheet;
+pub(crate) mod show;
+mod stalls;
+mod summary;
+mod timers;
+
+pub(crate) use compare::halves;
+pub use compare::{Comparison, Timing};
+pub use diagnose::Finding;
+pub use join::{join, matches, retain};
+pub(crate) use ncu_file::is_ncu_report;
+pub use ncu_file::read_ncu_report;
+pub use stalls::{Place, locate};
+pub use summary::{Profile, summarise};
+
+use crate::report::{Measurement, Report};
+use crate::text::count;
+use number::Amount;
+
+/// The name for figures whose kernel the paste leaves out.
+const UNNAMED: &str = "(unnamed kernel)";
+
+/// The measurements of every profiler's table that `text` holds.
+pub(crate) fn read(text: &str) -> Report {
+    let mut found = Found::default();
+    if !chrome::read(text, &mut found) {
+        let text = crate::text::clean(text);
+        let lines = split(&text);
+        for reader in [nvprof::read, ncu::read, ncu_source::read, julia::read, timers::read] {
+            reader(&lines, &mut found);
+        }
+    }
+    found.finish()
+}
+
+/// Records which input the figures of a fresh report came from, and joins them to that input's own kernels.
+pub(crate) fn settle(report: &mut Report, origin: &str) {
+    let origins = report.measurements.iter_mut().map(|m| &mut m.origin);
+    for own in origins.chain(report.hotspots.iter_mut().map(|spot| &mut spot.origin)).filter(|own| own.is_empty()) {
+        origin.clone_into(own);
+    }
+    join::link(report);
+}
+
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    /// Counted from 1.
+    number: usize,
+    text: &'a str,
+    /// Whether a line break follows, which shows that the paste does not end within the line.
+    ended: bool,
+}
+
+fn split(text: &str) -> Vec<Line<'_>> {
+    let line =
+        |(index, whole): (usize, _)| Line { number: index + 1, text: unquote(whole), ended: whole.ends_with('\n') };
+    text.split_inclusive('\n').enumerate().map(line).collect()
+}
+
+/// A line without what a web page, a reply, a CI log or MPI has put around it.
+fn unquote(line: &str) -> &str {
+    let mut line = line.trim_end_matches([' ', '\n']);
+    if let Some(inner) = line.strip_prefix("| ") {
+        line = inner.strip_suffix("| |").or(inner.strip_suffix('|')).unwrap_or(inner).trim_end();
+    }
+    loop {
+        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let digits = word.bytes().filter(u8::is_ascii_digit).count();
+        let only = |others: &str| word.chars().all(|c| c.is_ascii_digit() || others.contains(c));
+        let is_time = digits >= 6 && word.contains(':') && only("-:.,TZ+[]");
+        let is_rank = digits > 0 && word.ends_with(':') && only(":");
+        line = match line.split_once(">:").filter(|(tag, _)| tag.starts_with('[') && tag.contains("]<std")) {
+            Some((_, rest)) => rest,
+            None if is_time || is_rank || (!word.is_empty() && word.chars().all(|c| c == '>')) => rest,
+            None => return line,
+        };
+    }
+}
+
+/// What the readers have found so far.
+#[derive(Default)]
+struct Found {
+    report: Report,
+    /// Each doubt with the first line that raised it, and how many did.
+    doubts: Vec<(String, usize, usize)>,
+    /// The rows that are copies or fills.
+    copies: usize,
+}
+
+impl Found {
+    /// Adds a figure, if there is one, of the kernel that `of` describes.
+    fn add(&mut self, of: &Measurement, metric: &str, amount: impl Into<Option<Amount>>) {
+        if let Some(Amount { value, unit }) = amount.into() {
+            self.report.measurements.push(Measurement { metric: metric.to_owned(), value, unit, ..of.clone() });
+        }
+    }
+
+    /// Adds a mean with its minimum and maximum.
+    fn add_range(&mut self, of: &Measurement, metric: &str, [mean, min, max]: [Option<Amount>; 3]) {
+        let (min, max) = (min.map(|min| min.value), max.map(|max| max.value));
+        self.add(&Measurement { min, max, ..of.clone() }, metric, mean);
+    }
+
+    /// `what` completes "line 12 …".
+    fn doubt(&mut self, line: usize, what: impl Into<String>) {
+        const MOST: usize = 12;
+        let what = what.into();
+        match self.doubts.iter().position(|doubt| doubt.0 == what) {
+            Some(at) => self.doubts[at].2 += 1,
+            None if self.doubts.len() < MOST => self.doubts.push((what, line, 1)),
+            None => {}
+        }
+    }
+
+    fn cut(&mut self, line: usize) {
+        self.doubt(line, "is cut short, so its figures are left out");
+    }
+
+    fn finish(mut self) -> Report {
+        self.doubts.sort_by_key(|doubt| doubt.1);
+        for (what, line, times) in self.doubts {
+            let more = if times > 1 { format!(" ({} like it)", count(times - 1, "more line")) } else { String::new() };
+            self.report.notes.push(format!("line {line} {what}{more}"));
+        }
+        if self.copies > 0 && self.report.measurements.is_empty() {
+            self.report.notes.push("the profile has copies, but no kernel ran in it".into());
+        }
+        self.report
+    }
+}
+
+/// Whether a row of a table that has lost its heading is a call of CUDA's API.
+fn is_api_call(name: &str) -> bool {
+    let rest = name.strip_prefix("cuda").or(name.strip_prefix("cu")).unwrap_or("");
+    rest.starts_with(|c: char| c.is_ascii_uppercase()) && rest.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The words of a line, each with its byte offset.
+fn words(text: &str) -> Vec<(usize, &str)> {
+    text.split_whitespace().map(|word| (word.as_ptr() as usize - text.as_ptr() as usize, word)).collect()
+}

@@ -1,0 +1,222 @@
+//! Numbers as profilers print them in any locale, and their units.
+//!
+//! `1,234.5`, `1.234,5` and `1 234,5` speak for themselves. `1,234` does not: the other numbers of its table settle
+//! it, and failing those the profiler's habit does, with a note.
+
+use super::Found;
+
+/// A value in base units.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Amount {
+    pub value: f64,
+    pub unit: String,
+}
+
+impl Amount {
+    pub fn new(value: f64, unit: &str) -> Amount {
+        Amount { value, unit: unit.to_owned() }
+    }
+
+    /// Converts times to seconds, sizes to bytes and rates to a second. Any other unit stays.
+    pub fn of(value: f64, unit: &str) -> Amount {
+        let (top, per) = unit.split_once('/').map_or((unit, None), |(top, per)| (top, Some(per)));
+        let (top, scale) = match (top, bytes(top), per_second(top)) {
+            (_, Some(bytes), _) => ("B", bytes),
+            (_, _, Some(parts)) if per.is_none() => return Amount::new(value / parts, "s"),
+            ("hz" | "Hz", ..) => ("Hz", 1.0),
+            ("Khz" | "kHz", ..) => ("Hz", 1e3),
+            ("Mhz" | "MHz", ..) => ("Hz", 1e6),
+            ("Ghz" | "GHz", ..) => ("Hz", 1e9),
+            _ => (top, 1.0),
+        };
+        // A product such as 8.19 × 1000 is not quite whole.
+        let scaled = |by: f64| if by == 1.0 { value } else { format!("{:.14e}", value * by).parse().unwrap_or(value) };
+        match per.map(|per| (per, per_second(per), bytes(per))) {
+            None => Amount::new(scaled(scale), top),
+            Some((_, Some(parts), _)) if top == "cycle" => Amount::new(scaled(parts), "Hz"),
+            Some((_, Some(parts), _)) => Amount { value: scaled(scale * parts), unit: format!("{top}/s") },
+            Some((_, _, Some(bytes))) => Amount { value: scaled(scale / bytes), unit: format!("{top}/B") },
+            Some((per, ..)) => Amount { value: scaled(scale), unit: format!("{top}/{per}") },
+        }
+    }
+}
+
+/// How many of a unit of time make a second.
+fn per_second(unit: &str) -> Option<f64> {
+    Some(match unit {
+        "h" => 1.0 / 3600.0,
+        "min" => 1.0 / 60.0,
+        "s" | "second" => 1.0,
+        "ms" | "msecond" => 1e3,
+        // The micro sign, the Greek letter, and each of them read as Latin-1.
+        "us" | "usecond" | "\u{b5}s" | "\u{3bc}s" | "\u{c2}\u{b5}s" | "\u{ce}\u{bc}s" => 1e6,
+        "ns" | "nsecond" => 1e9,
+        _ => return None,
+    })
+}
+
+/// Nsight Compute's `Kbyte` is 1,000 bytes. nvprof's `KB` is 1,024, like Julia's `KiB`.
+fn bytes(unit: &str) -> Option<f64> {
+    let (prefix, base) = match unit.strip_suffix("byte").or(unit.strip_suffix("bytes")) {
+        Some(prefix) => (prefix, 1000f64),
+        None => (unit.strip_suffix("iB").or(unit.strip_suffix('B'))?, 1024f64),
+    };
+    Some(base.powi(["", "K", "M", "G", "T", "P"].iter().position(|own| *own == prefix)? as i32))
+}
+
+/// What a profiler means by a lone separator before three digits.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Habit {
+    /// It groups digits, and prints no three decimals.
+    Groups,
+    /// It never groups digits.
+    Decimals,
+}
+
+/// How one table writes its numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Notation {
+    /// The decimal separator, if the table's numbers agree on one.
+    point: Option<char>,
+    habit: Habit,
+}
+
+/// The digits of a number, told apart from its sign, exponent and unit.
+struct Parts<'a> {
+    negative: bool,
+    digits: &'a str,
+    exponent: &'a str,
+    unit: &'a str,
+}
+
+const GROUPERS: [char; 4] = [' ', '\'', '\u{2009}', '_'];
+
+fn parts(text: &str) -> Option<Parts<'_>> {
+    let text = text.trim();
+    let unsigned = text.strip_prefix(['-', '+', '\u{2212}']).unwrap_or(text);
+    let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.' && c != ',' && !GROUPERS.contains(&c));
+    let digits = unsigned[..end.unwrap_or(unsigned.len())].trim_end_matches(GROUPERS);
+    let rest = &unsigned[digits.len()..];
+    let power = rest.strip_prefix(['e', 'E']).map(|power| power.strip_prefix(['-', '+']).unwrap_or(power));
+    let after = power.filter(|power| power.starts_with(|c: char| c.is_ascii_digit()));
+    let unit = after.map_or(rest, |power| power.trim_start_matches(|c: char| c.is_ascii_digit()));
+    let is_number = digits.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit())
+        && digits.ends_with(|c: char| c.is_ascii_digit());
+    let negative = text.starts_with(['-', '\u{2212}']);
+    is_number.then(|| Parts { negative, digits, exponent: &rest[..rest.len() - unit.len()], unit: unit.trim() })
+}
+
+/// What a number's own digits say of its decimal separator.
+enum Point {
+    Is(char),
+    /// It has none, but groups its digits with this.
+    IsNot(char),
+    Either(char),
+    Absent,
+}
+
+fn point(Parts { digits, exponent, .. }: &Parts) -> Point {
+    let Some(at) = digits.rfind(['.', ',']) else { return Point::Absent };
+    let (head, mark, tail) = (&digits[..at], char::from(digits.as_bytes()[at]), &digits[at + 1..]);
+    let may_group = (1..=3).contains(&head.len()) && head.bytes().all(|b| b.is_ascii_digit()) && !head.starts_with('0');
+    match () {
+        _ if head.contains(mark) => Point::IsNot(mark),
+        _ if may_group && tail.len() == 3 && exponent.is_empty() => Point::Either(mark),
+        _ => Point::Is(mark),
+    }
+}
+
+/// The value, if the digits before `point` are grouped as some locale groups them.
+fn value(parts: &Parts, point: Option<char>) -> Option<f64> {
+    let (whole, fraction) = point.and_then(|point| parts.digits.rsplit_once(point)).unwrap_or((parts.digits, "0"));
+    let groups: Vec<&str> = whole.split(|c: char| !c.is_ascii_digit()).collect();
+    if let [first, middle @ .., last] = &groups[..] {
+        // India groups by two above the thousands.
+        let is_regular = middle.iter().all(|group| matches!(group.len(), 2 | 3));
+        ((1..=3).contains(&first.len()) && is_regular && last.len() == 3).then_some(())?;
+    }
+    let value: f64 = format!("{}.{fraction}{}", groups.concat(), parts.exponent).parse().ok()?;
+    value.is_finite().then_some(if parts.negative { -value } else { value })
+}
+
+impl Notation {
+    /// The notation of a table with these cells. Those that are no numbers are ignored.
+    pub fn of<'a>(cells: impl IntoIterator<Item = &'a str>, habit: Habit) -> Notation {
+        let (mut dots, mut commas) = (false, false);
+        for parts in cells.into_iter().filter_map(parts) {
+            match point(&parts) {
+                Point::Is(mark) if value(&parts, Some(mark)).is_some() => {
+                    *if mark == '.' { &mut dots } else { &mut commas } = true
+                }
+                Point::IsNot(mark) if value(&parts, None).is_some() => {
+                    *if mark == '.' { &mut commas } else { &mut dots } = true
+                }
+                _ => {}
+            }
+        }
+        Notation { point: (dots != commas).then_some(if dots { '.' } else { ',' }), habit }
+    }
+
+    /// A cell's amount, in the unit that follows its number or else in `unit`.
+    pub fn amount(self, cell: &str, unit: &str, line: usize, found: &mut Found) -> Option<Amount> {
+        let parts = parts(cell)?;
+        let point = match point(&parts) {
+            Point::Is(mark) => Some(mark),
+            Point::IsNot(_) | Point::Absent => None,
+            Point::Either(mark) => {
+                let is_decimal = self.point.map_or(self.habit == Habit::Decimals, |point| point == mark);
+                if self.point.is_none() && is_decimal != (mark == '.') {
+                    let meaning = if is_decimal { "a decimal separator" } else { "a separator of thousands" };
+                    let doubt =
+                        format!("has a `{mark}` before three digits, and no other number shows what that means");
+                    found.doubt(line, format!("{doubt}; it is read as {meaning}"));
+                }
+                is_decimal.then_some(mark)
+            }
+        };
+        let is_unit = |unit: &str| unit.chars().all(|c| c.is_alphabetic() || "%/\u{bc}".contains(c));
+        match value(&parts, point).filter(|_| is_unit(parts.unit)) {
+            Some(value) => Some(Amount::of(value, if parts.unit.is_empty() { unit } else { parts.unit })),
+            None => {
+                found.doubt(line, format!("has `{}`, which is no number in any locale and is left out", cell.trim()));
+                None
+            }
+        }
+    }
+}
+
+/// Whether a cell starts as a number does.
+pub(super) fn is_number(cell: &str) -> bool {
+    parts(cell).is_some()
+}
+
+/// The unit that follows a cell's number.
+pub(super) fn unit_of(cell: &str) -> Option<&str> {
+    Some(parts(cell)?.unit)
+}
+
+/// A count, whose digits may be grouped. TimerOutputs writes 1,200 as `1.20k`.
+pub(super) fn whole(cell: &str) -> Option<u64> {
+    let parts = parts(cell).filter(|parts| !parts.negative)?;
+    let power = ["", "k", "M", "B", "T"].iter().position(|suffix| *suffix == parts.unit)?;
+    let point = match point(&parts) {
+        Point::Is(mark) => Some(mark),
+        Point::Either(mark) if power > 0 || parts.digits.ends_with(".000") => Some(mark),
+        _ => None,
+    };
+    let count = value(&parts, point)? * 1000f64.powi(power as i32);
+    (power > 0 || count.fract() == 0.0).then(|| count.round() as u64)
+}
+
+/// A count as a figure.
+pub(super) fn count(cell: &str) -> Option<Amount> {
+    Some(Amount::new(whole(cell)? as f64, ""))
+}
+
+/// A grid or a block: `(16, 4, 1)`, `(16 4 1)` or `16×4`.
+pub(super) fn extents(cell: &str) -> Option<[u64; 3]> {
+    let inner = cell.trim().trim_start_matches('(').trim_end_matches(')');
+    let mut numbers = inner.split([',', ';', ' ', '×', 'x']).filter(|part| !part.is_empty()).map(whole);
+    let extents = [numbers.next()??, numbers.next().unwrap_or(Some(1))?, numbers.next().unwrap_or(Some(1))?];
+    numbers.next().is_none().then_some(extents)
+}

@@ -1,0 +1,150 @@
+//! Tables of named columns, cut out of a text that may hold other output too.
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+
+use super::{Found, Line};
+
+#[derive(Default)]
+pub(super) struct Sheet {
+    /// The line of the header.
+    pub line: usize,
+    pub header: Vec<String>,
+    pub rows: Vec<Row>,
+}
+
+pub(super) struct Row {
+    pub line: usize,
+    /// Without a last cell that is visibly cut short.
+    pub cells: Vec<String>,
+    /// Whether the paste may end within the last cell, with no closing quote or line break to tell.
+    pub open: bool,
+}
+
+impl Row {
+    /// Empty if the column or the cell is missing.
+    pub fn at(&self, column: Option<usize>) -> &str {
+        column.and_then(|at| self.cells.get(at)).map_or("", String::as_str)
+    }
+
+    /// Raises a doubt if the figure in this column may have lost digits.
+    pub fn vouch_for(&self, column: Option<usize>, found: &mut Found) {
+        if self.open && column.is_some_and(|at| at + 1 == self.cells.len()) {
+            found.doubt(self.line, "ends the input without a line break, so its last figure may be cut short");
+        }
+    }
+}
+
+impl Sheet {
+    /// The first column with one of these titles.
+    pub fn column(&self, titles: &[&str]) -> Option<usize> {
+        let is = |own: &str, title: &str| own.replace('_', " ").eq_ignore_ascii_case(title);
+        titles.iter().find_map(|title| self.header.iter().position(|own| is(own, title)))
+    }
+
+    pub fn has(&self, titles: &[&str]) -> bool {
+        titles.iter().all(|title| self.column(&[title]).is_some())
+    }
+
+    /// Takes off the row of units that may stand under the header. It has none of the cells in `key`.
+    pub fn take_units(&mut self, key: Option<usize>) -> Vec<String> {
+        let is_units =
+            |row: &Row| row.at(key).is_empty() && !row.cells.iter().any(|cell| super::number::is_number(cell));
+        let mut units = if self.rows.first().is_some_and(is_units) { self.rows.remove(0).cells } else { vec![] };
+        units.resize(self.header.len(), String::new());
+        units
+    }
+
+    /// The cells of some columns.
+    pub fn cells<'a>(&'a self, columns: &'a [Option<usize>]) -> impl Iterator<Item = &'a str> {
+        self.rows.iter().flat_map(move |row| columns.iter().map(|&column| row.at(column)))
+    }
+}
+
+/// Titles of which every profiler's CSV header has two.
+const KNOWN: [&str; 13] = [
+    "name",
+    "kernel",
+    "kernel name",
+    "calls",
+    "start",
+    "duration",
+    "invocations",
+    "stream",
+    "id",
+    "metric name",
+    "metric value",
+    "source",
+    "address",
+];
+
+/// The CSV tables in a text. A spreadsheet may have changed their delimiter and their quotes.
+pub(super) fn sheets(lines: &[Line]) -> Vec<Sheet> {
+    let mut sheets: Vec<Sheet> = vec![];
+    let mut splitter: Option<Splitter> = None;
+    for line in lines {
+        if let Some((own, header)) = header(line.text) {
+            splitter = Some(own);
+            sheets.push(Sheet { line: line.number, header, rows: vec![] });
+        } else if line.text.starts_with("==") && line.text.contains("Profiling") {
+            splitter = None;
+        } else if let (Some(splitter), Some(sheet)) = (&mut splitter, sheets.last_mut()) {
+            let mut cells = splitter.split(line.text);
+            let closed = line.text.trim_end().ends_with(['"', char::from(splitter.delimiter)]);
+            let unclosed = line.text.matches('"').count() % 2 == 1 && (!closed || cells.len() <= sheet.header.len());
+            if unclosed {
+                cells.pop();
+            }
+            if cells.len() > 1 && cells.iter().any(|cell| !cell.is_empty()) && !line.text.starts_with(['=', '#']) {
+                sheet.rows.push(Row { line: line.number, cells, open: !line.ended && !closed && !unclosed });
+            }
+        }
+    }
+    sheets
+}
+
+fn header(text: &str) -> Option<(Splitter, Vec<String>)> {
+    // No header starts with a number, and nearly every row does.
+    if text.trim_start_matches(['"', ' ']).starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let is_known = |title: &&str| {
+        let title = title.trim_matches(['"', ' ']);
+        KNOWN.iter().any(|known| known.len() == title.len() && title.replace('_', " ").eq_ignore_ascii_case(known))
+    };
+    let delimiter = *b",;\t|".iter().find(|&&own| text.split(char::from(own)).filter(is_known).nth(1).is_some())?;
+    let mut splitter = Splitter::new(delimiter);
+    let titles = splitter.split(text);
+    Some((splitter, titles))
+}
+
+pub(super) struct Splitter {
+    delimiter: u8,
+    reader: Reader,
+}
+
+impl Splitter {
+    pub fn new(delimiter: u8) -> Splitter {
+        Splitter { delimiter, reader: ReaderBuilder::new().delimiter(delimiter).build() }
+    }
+
+    pub fn split(&mut self, line: &str) -> Vec<String> {
+        self.reader.reset();
+        let (mut rest, mut cells) = (line.as_bytes(), vec![]);
+        let (mut cell, mut filled) = (vec![0; line.len() + 1], 0);
+        loop {
+            if filled == 0 {
+                // A space before the opening quote would make it part of the text.
+                rest = &rest[rest.iter().take_while(|&&byte| byte == b' ').count()..];
+            }
+            let (result, read, written) = self.reader.read_field(rest, &mut cell[filled..]);
+            (rest, filled) = (&rest[read..], filled + written);
+            match result {
+                ReadFieldResult::Field { .. } => {
+                    cells.push(String::from_utf8_lossy(&cell[..std::mem::take(&mut filled)]).trim().to_owned());
+                }
+                ReadFieldResult::InputEmpty => {}
+                ReadFieldResult::OutputFull | ReadFieldResult::End => return cells,
+            }
+        }
+    }
+}

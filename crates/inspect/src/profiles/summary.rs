@@ -1,0 +1,250 @@
+//! Gathers a report's measurements into one profile for each kernel, launch shape and device.
+//!
+//! Launches of one table are averaged. Tables that measure different things of one kernel, such as nvprof's summary
+//! and its metrics, are put together; tables that measure the same thing stay apart, to be compared.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::diagnose::{self, Finding};
+use super::quantity::{Metrics, QUANTITIES};
+use super::stalls::{self, Place};
+use crate::report::{Hotspot, Kernel, Measurement, Report};
+
+/// What was measured of one kernel.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// As the profiler printed it.
+    pub kernel: String,
+    /// Demangled.
+    pub name: String,
+    pub kernel_id: Option<usize>,
+    pub origin: String,
+    pub device: Option<String>,
+    pub arch: Option<String>,
+    pub calls: Option<u64>,
+    pub grid: Option<[u64; 3]>,
+    pub block: Option<[u64; 3]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<String>,
+    /// Under Loopglass's names, whichever profiler gave them. Shares are in per cent.
+    pub quantities: BTreeMap<&'static str, f64>,
+    /// The shortest and the longest call.
+    pub time_range: Option<(f64, f64)>,
+    /// What limits it, the weightiest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// Why its warps wait, in per cent of their time, the commonest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stalls: Vec<(String, f64)>,
+    /// Where they wait, the worst first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
+    /// The metrics that stand for no quantity, as name, unit and mean.
+    #[serde(skip)]
+    pub(crate) others: Vec<(String, String, f64)>,
+}
+
+impl Profile {
+    pub fn get(&self, quantity: &str) -> Option<f64> {
+        self.quantities.get(quantity).copied()
+    }
+
+    /// Its first finding, if the profile says how busy the GPU's units are. Without that a finding is only a sign.
+    pub fn limit(&self) -> Option<&Finding> {
+        self.findings.first().filter(|_| self.quantities.keys().any(|name| name.ends_with("_utilization")))
+    }
+
+    /// The model of its GPU, or else the architecture.
+    pub(crate) fn hardware(&self) -> Option<&String> {
+        self.device.as_ref().or(self.arch.as_ref())
+    }
+
+    /// Its record in the build, if it was joined to one.
+    pub(crate) fn record<'a>(&self, kernels: &'a [Kernel]) -> Option<&'a Kernel> {
+        kernels.get(self.kernel_id?).filter(|kernel| Some(kernel.id) == self.kernel_id)
+    }
+}
+
+/// One metric over the launches of a group.
+struct Mean<'a> {
+    metric: &'a str,
+    unit: &'a str,
+    sum: f64,
+    launches: f64,
+    range: Option<(f64, f64)>,
+    lined_up: Cell<bool>,
+}
+
+struct Group<'a> {
+    first: &'a Measurement,
+    profile: Profile,
+    last_launch: Option<usize>,
+    means: Vec<Mean<'a>>,
+    /// The positions in `means` of each name, which may stand with several units.
+    index: FxHashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Group<'a> {
+    fn new(first: &'a Measurement) -> Group<'a> {
+        let Measurement { kernel, kernel_id, origin, device, arch, calls, grid, block, within, .. } = first.clone();
+        let name = crate::names::demangle(&kernel);
+        let profile =
+            Profile { kernel, name, kernel_id, origin, device, arch, calls, grid, block, within, ..Profile::default() };
+        Group { first, profile, last_launch: first.launch, means: vec![], index: FxHashMap::default() }
+    }
+
+    fn position(&self, metric: &str, unit: &str) -> Option<usize> {
+        self.index.get(metric)?.iter().copied().find(|&at| self.means[at].unit == unit)
+    }
+
+    fn insert(&mut self, mean: Mean<'a>) {
+        self.index.entry(mean.metric).or_default().push(self.means.len());
+        self.means.push(mean);
+    }
+
+    fn add(&mut self, m: &'a Measurement) {
+        if std::mem::replace(&mut self.last_launch, m.launch) != m.launch {
+            self.profile.calls = Some(self.profile.calls.unwrap_or(0) + 1);
+        }
+        match self.position(&m.metric, &m.unit).map(|at| &mut self.means[at]) {
+            Some(mean) => {
+                let (min, max) = mean.range.unwrap_or((mean.sum, mean.sum));
+                mean.range = Some((min.min(m.value), max.max(m.value)));
+                (mean.sum, mean.launches) = (mean.sum + m.value, mean.launches + 1.0);
+            }
+            None => {
+                let (metric, unit, range) = (&m.metric, &m.unit, m.min.zip(m.max));
+                self.insert(Mean { metric, unit, sum: m.value, launches: 1.0, range, lined_up: Cell::new(false) });
+            }
+        }
+    }
+
+    /// Whether the other may be the same launches, and says nothing that this one says.
+    fn is_completed_by(&self, other: &Group) -> bool {
+        fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+            a.is_none() || b.is_none() || a == b
+        }
+        let (a, b) = (&self.profile, &other.profile);
+        // nvprof's trace cuts the device's name short.
+        let one_device =
+            a.device.as_ref().zip(b.device.as_ref()).is_none_or(|(a, b)| a.starts_with(b) || b.starts_with(a));
+        let is_timed = |group: &Group| QUANTITIES[0].of(group).is_some();
+        let one_build = agree(&a.arch, &b.arch) && agree(&a.kernel_id, &b.kernel_id);
+        (one_device && one_build && agree(&a.grid, &b.grid) && agree(&a.block, &b.block) && a.within == b.within)
+            && !(is_timed(self) && is_timed(other))
+            && other.means.iter().all(|mean| self.position(mean.metric, mean.unit).is_none())
+            && !(self.is_nsight() != other.is_nsight()
+                && (a.device.is_some() || b.device.is_some())
+                && !self.has_source(other))
+    }
+
+    /// nvprof and Nsight Compute run on different GPUs, though only one of them may say which.
+    fn is_nsight(&self) -> bool {
+        self.first.arch.is_some() || self.first.section.is_some()
+    }
+
+    fn has_source(&self, other: &Group) -> bool {
+        [self, other].iter().any(|group| group.index.contains_key("Instructions Executed"))
+    }
+
+    fn absorb(&mut self, other: Group<'a>) {
+        let (own, more) = (&mut self.profile, other.profile);
+        own.device = own.device.take().max(more.device);
+        (own.arch, own.kernel_id) = (own.arch.take().or(more.arch), own.kernel_id.or(more.kernel_id));
+        (own.grid, own.block, own.calls) =
+            (own.grid.or(more.grid), own.block.or(more.block), own.calls.max(more.calls));
+        other.means.into_iter().for_each(|mean| self.insert(mean));
+    }
+
+    fn finish(self, spots: &[&Hotspot], kernels: &[Kernel]) -> Profile {
+        let mut quantities: BTreeMap<_, _> = QUANTITIES.iter().filter_map(|q| Some((q.name, q.of(&self)?))).collect();
+        let calls = self.profile.calls.filter(|&calls| calls > 0).map(|calls| calls as f64);
+        for (each, all) in [("time", "time_total"), ("allocated", "allocated_total")] {
+            match (quantities.get(each).copied(), quantities.get(all).copied(), calls) {
+                (Some(mean), None, Some(calls)) => quantities.insert(all, mean * calls),
+                (None, Some(total), Some(calls)) => quantities.insert(each, total / calls),
+                _ => None,
+            };
+        }
+        let timed =
+            self.means.iter().find(|mean| mean.unit == "s" && mean.metric != "time_total" && mean.lined_up.get());
+        let means = || self.means.iter().map(|mean| (mean.metric, mean.sum / mean.launches));
+        let mut profile = Profile {
+            quantities,
+            time_range: timed.and_then(|mean| mean.range),
+            stalls: stalls::shares(means()),
+            places: stalls::places(spots),
+            others: (self.means.iter().filter(|mean| !mean.lined_up.get()))
+                .map(|mean| (mean.metric.to_owned(), mean.unit.to_owned(), mean.sum / mean.launches))
+                .collect(),
+            ..self.profile.clone()
+        };
+        profile.findings = diagnose::findings(&profile, &self, profile.record(kernels));
+        profile
+    }
+}
+
+impl Metrics for Group<'_> {
+    fn get(&self, name: &str, accepts: fn(&str) -> bool) -> Option<f64> {
+        let mean = self.index.get(name)?.iter().map(|&at| &self.means[at]).find(|mean| accepts(mean.unit))?;
+        mean.lined_up.set(true);
+        Some(mean.sum / mean.launches)
+    }
+
+    fn warps(&self) -> Option<f64> {
+        let size = |extents: Option<[u64; 3]>, names: [&str; 2]| {
+            let printed = names.iter().find_map(|name| self.get(name, |_| true));
+            extents.map(|extents| extents.iter().map(|&extent| extent as f64).product()).or(printed)
+        };
+        let threads: f64 = size(self.profile.block, ["Block Size", "launch__block_size"])?;
+        Some(size(self.profile.grid, ["Grid Size", "launch__grid_size"])? * (threads / 32.0).ceil())
+    }
+}
+
+/// The report's profiles, in the order in which their kernels first appear.
+pub fn summarise(report: &Report) -> Vec<Profile> {
+    let mut groups: Vec<Group> = vec![];
+    let mut open = FxHashMap::<_, usize>::default();
+    for m in &report.measurements {
+        let key = (&m.origin, m.table, &m.kernel, &m.device, m.grid, m.block, &m.within);
+        // A summary that names a kernel again is a second table, or has cropped two names to the same text.
+        let is_repeat = |group: &Group| m.launch.is_none() && group.position(&m.metric, &m.unit).is_some();
+        let at = open.get(&key).copied().filter(|&at| !is_repeat(&groups[at])).unwrap_or_else(|| {
+            open.insert(key, groups.len());
+            groups.push(Group::new(m));
+            groups.len() - 1
+        });
+        groups[at].add(m);
+    }
+
+    let mut merged: Vec<Group> = vec![];
+    let mut namesakes = FxHashMap::<&str, Vec<usize>>::default();
+    for group in groups {
+        /// A kernel that was launched in more shapes than this is in a trace, which nothing completes shape by shape.
+        const MOST_SHAPES: usize = 64;
+        let earlier = namesakes.entry(&group.first.kernel).or_default();
+        let mut fitting = earlier.iter().take(MOST_SHAPES).copied().filter(|&at| merged[at].is_completed_by(&group));
+        match (fitting.next(), fitting.next()) {
+            (Some(only), None) => merged[only].absorb(group),
+            _ => {
+                earlier.push(merged.len());
+                merged.push(group);
+            }
+        }
+    }
+
+    let mut spots = FxHashMap::<&str, Vec<&Hotspot>>::default();
+    report.hotspots.iter().for_each(|spot| spots.entry(&spot.kernel).or_default().push(spot));
+    let finish = |group: Group| {
+        let all = spots.get(group.profile.kernel.as_str()).map_or(&[][..], Vec::as_slice);
+        let own: Vec<&Hotspot> = all.iter().copied().filter(|spot| spot.origin == group.profile.origin).collect();
+        let was_absorbed = own.is_empty() && group.index.contains_key("Instructions Executed");
+        group.finish(if was_absorbed { all } else { &own }, &report.kernels)
+    };
+    merged.into_iter().map(finish).collect()
+}

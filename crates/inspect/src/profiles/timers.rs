@@ -1,0 +1,64 @@
+//! The tables of Julia's TimerOutputs: nested sections with their times and allocations.
+
+use super::number::{Amount, Habit, Notation, is_number, unit_of, whole};
+use super::{Found, Line, words};
+use crate::report::Measurement;
+
+/// The metric and the base unit of each column after `ncalls`. `%tot` and `avg` belong to the column before them.
+fn columns(header: &str) -> Option<Vec<(String, &'static str)>> {
+    let (title, rest) = header.split_once("ncalls")?;
+    let (mut of, mut unit) = ("", "");
+    let column = |title: &str| match title {
+        "%tot" => (format!("{of}_share"), "%"),
+        "avg" => (format!("{of}_avg"), unit),
+        "time" | "alloc" => {
+            (of, unit) = if title == "time" { ("time", "s") } else { ("alloc", "B") };
+            (format!("{of}_total"), unit)
+        }
+        other => (other.to_owned(), ""),
+    };
+    (title.contains("Section") && rest.contains("time"))
+        .then(|| rest.replace('│', " ").split_whitespace().map(column).collect())
+}
+
+pub(super) fn read(lines: &[Line], found: &mut Found) {
+    for (at, header) in lines.iter().enumerate() {
+        let Some(columns) = columns(header.text) else { continue };
+        let is_rule = |line: &&Line| line.text.trim_start().starts_with(['─', '━']) || line.text.contains("-----");
+        let below = lines[at + 1..].iter().filter(|line| !line.text.is_empty()).skip_while(is_rule);
+        table(below.take_while(|line| !is_rule(line)), &columns, found);
+    }
+}
+
+fn table<'a>(lines: impl Iterator<Item = &'a Line<'a>>, columns: &[(String, &str)], found: &mut Found) {
+    let mut open: Vec<(usize, String)> = vec![];
+    for line in lines {
+        // A share of nothing prints as `- %`.
+        let text = line.text.replace("- %", "-%").replace(['│', '├', '└', '─'], " ");
+        let words = words(&text);
+        let fits = |(word, (_, unit)): (&(usize, &str), &(String, &str))| {
+            unit.is_empty()
+                || word.1.starts_with(['-', 'N'])
+                || unit_of(word.1).is_some_and(|own| Amount::of(1.0, own).unit == *unit)
+        };
+        let first = words.len().saturating_sub(columns.len());
+        let calls = first.checked_sub(1).filter(|&at| at > 0).and_then(|at| whole(words[at].1));
+        if calls.is_none() || !words[first..].iter().zip(columns).all(fits) {
+            // The table has ended, with a part of a row or with other text.
+            if words.windows(2).any(|pair| whole(pair[0].1).is_some() && is_number(pair[1].1)) || !line.ended {
+                found.cut(line.number);
+            }
+            return;
+        }
+        let (depth, name) = (words[0].0, text[words[0].0..words[first - 1].0].trim_end());
+        open.retain(|(outer, _)| *outer < depth);
+        let within = open.iter().map(|(_, name)| name.clone()).collect();
+        let of = Measurement { kernel: name.to_owned(), calls, within, ..Measurement::default() };
+        let notation = Notation::of(words[first..].iter().map(|word| word.1), Habit::Decimals);
+        for ((_, word), (metric, _)) in words[first..].iter().zip(columns) {
+            let amount = notation.amount(word, "", line.number, found);
+            found.add(&of, metric, amount);
+        }
+        open.push((depth, name.to_owned()));
+    }
+}
