@@ -285,10 +285,13 @@ impl<'a> Problem<'a> {
     }
 
     fn product(&mut self, a: &Sum, b: &Sum) -> Sum {
-        match (a.as_constant(), b.as_constant()) {
-            (Some(factor), _) => return b.scaled(factor),
-            (_, Some(factor)) => return a.scaled(factor),
-            _ => {}
+        if let Some((factor, other)) = a.as_constant().map(|a| (a, b)).or(b.as_constant().map(|b| (b, a))) {
+            // Later products are compared with it, so that `t < 4 * m` gives `t // m < 4`.
+            let known = (other.clone(), Sum::constant(factor), other.scaled(factor));
+            if !self.products.contains(&known) {
+                self.products.push(known);
+            }
+            return other.scaled(factor);
         }
         for (factor, other) in [(a, b), (b, a)] {
             let apart = |(known, known_other, product): &(Sum, Sum, Sum)| {

@@ -5,6 +5,8 @@
 use loopglass_analysis::{Interval, Ranges};
 use loopglass_ir::{Expr, ExprKind, Kernel, Op, Order, Scalar, Stmt, StmtKind, Value, VarId};
 
+use rustc_hash::FxHashMap;
+
 use crate::job::{Job, Lowering};
 
 /// More threads than a pool will ever have.
@@ -24,7 +26,7 @@ pub fn narrow(cx: &mut Lowering, host: &mut [Stmt]) {
     }
     cx.workers.into_iter().for_each(|workers| ranges.set(workers, Interval::new(1, MOST_WORKERS)));
     let mut jobs = std::mem::take(&mut cx.jobs);
-    Narrower { kernel: &mut cx.kernel, ranges, on_host: true }.block(host, &mut jobs);
+    Narrower { kernel: &mut cx.kernel, ranges, on_host: true, defined: FxHashMap::default() }.block(host, &mut jobs);
     cx.jobs = jobs;
 }
 
@@ -32,6 +34,8 @@ struct Narrower<'a> {
     kernel: &'a mut Kernel,
     ranges: Ranges,
     on_host: bool,
+    /// What stands for each variable. One that is defined again gets a new id, since its type may differ there.
+    defined: FxHashMap<VarId, VarId>,
 }
 
 /// An expression, which for an `i64` may have become an `i32`, and its values.
@@ -42,12 +46,13 @@ impl Narrower<'_> {
         !self.on_host && range.fits(Scalar::I32)
     }
 
-    fn define(&mut self, var: VarId, range: Interval, small: bool) -> Scalar {
-        self.ranges.set(var, range);
-        if small && self.kernel[var].ty == Scalar::I64 {
-            self.kernel[var].ty = Scalar::I32;
-        }
-        self.kernel[var].ty
+    fn define(&mut self, var: &mut VarId, ty: Scalar, range: Interval, small: bool) -> Scalar {
+        self.ranges.set(*var, range);
+        let again = self.defined.contains_key(var).then(|| self.kernel.temp(self.kernel[*var].name.clone(), ty));
+        self.defined.insert(*var, again.unwrap_or(*var));
+        *var = again.unwrap_or(*var);
+        self.kernel[*var].ty = if small && ty == Scalar::I64 { Scalar::I32 } else { ty };
+        self.kernel[*var].ty
     }
 
     fn block(&mut self, body: &mut [Stmt], jobs: &mut [Job]) {
@@ -55,12 +60,12 @@ impl Narrower<'_> {
             match &mut stmt.kind {
                 StmtKind::Let { var, value } => {
                     let (narrowed, range) = self.expr(value);
-                    *value = narrowed.resize(self.define(*var, range, narrowed.ty() == Scalar::I32));
+                    *value = narrowed.resize(self.define(var, value.ty(), range, narrowed.ty() == Scalar::I32));
                 }
                 StmtKind::For(turns) => {
                     let ((start, from), (end, to)) = (self.expr(&turns.start), self.expr(&turns.end));
                     let small = self.small(from.hull(to).hull(Interval::point(to.high + i128::from(turns.step))));
-                    let ty = self.define(turns.var, Interval::new(from.low, to.high - 1), small);
+                    let ty = self.define(&mut turns.var, turns.start.ty(), Interval::new(from.low, to.high - 1), small);
                     (turns.start, turns.end) = (start.resize(ty), end.resize(ty));
                 }
                 StmtKind::Store { target, value } | StmtKind::Accumulate { target, value, .. } => {
@@ -83,9 +88,11 @@ impl Narrower<'_> {
         for axis in &mut job.grid {
             let (extent, range) = self.expr(&axis.extent);
             axis.extent = extent;
-            self.define(axis.var, Interval::new(0, range.high - 1), range.high <= i32::MAX.into());
+            self.define(&mut axis.var, Scalar::I64, Interval::new(0, range.high - 1), range.high <= i32::MAX.into());
         }
-        job.block.iter().for_each(|axis| _ = self.define(axis.var, Interval::new(0, i128::from(axis.size) - 1), true));
+        for axis in &mut job.block {
+            self.define(&mut axis.var, Scalar::I64, Interval::new(0, i128::from(axis.size) - 1), true);
+        }
         job.worker.into_iter().for_each(|worker| self.ranges.set(worker, Interval::new(0, MOST_WORKERS - 1)));
         self.on_host = false;
         self.block(&mut job.body, &mut []);
@@ -102,8 +109,8 @@ impl Narrower<'_> {
             ExprKind::Op(op, operands) => (*op, operands),
             ExprKind::Load(_) => return (expr.map_operands(|index| self.expr(index).0), self.ranges.of(expr)),
             _ => {
-                let (range, leaf) =
-                    (self.ranges.of(expr), expr.as_var().map_or(expr.clone(), |var| self.kernel.read(var)));
+                let var = expr.as_var().and_then(|var| self.defined.get(&var));
+                let (range, leaf) = (self.ranges.of(expr), var.map_or(expr.clone(), |&var| self.kernel.read(var)));
                 return (if ty == Scalar::I64 && self.small(range) { leaf.resize(Scalar::I32) } else { leaf }, range);
             }
         };

@@ -68,8 +68,9 @@ pub struct Elaborator<'a> {
 }
 
 impl<'a> Elaborator<'a> {
+    /// Starts with the file's constants, in their order, so that a long chain of them does not count as nesting.
     pub fn new(file: &'a ast::File, signatures: &'a [Signature]) -> Elaborator<'a> {
-        Elaborator {
+        let mut elaborator = Elaborator {
             file,
             signatures,
             kernel: Kernel::default(),
@@ -84,7 +85,15 @@ impl<'a> Elaborator<'a> {
             depth: 0,
             work: 0,
             errors: Vec::new(),
+        };
+        for global in &file.globals {
+            if let ast::Global::Const(constant) = global {
+                elaborator.global_constant(constant, constant.name.span);
+            }
         }
+        // What only a constant has used is none of the kernel's functions.
+        (elaborator.kernel.functions, elaborator.inlined) = Default::default();
+        elaborator
     }
 
     pub fn report(&mut self, error: Diagnostic) {

@@ -13,6 +13,8 @@ use crate::ast;
 use crate::lexer::{self, Kind, Token};
 use crate::report::suggest;
 
+const MOST_MEBIBYTES: usize = 16;
+
 /// The error is already recorded.
 struct Failed;
 
@@ -29,8 +31,9 @@ struct Parser<'a> {
 }
 
 pub fn parse(text: &str) -> Result<ast::File, Vec<Diagnostic>> {
-    if u32::try_from(text.len()).is_err() {
-        return Err(vec![Diagnostic::new("the source is larger than 4 GiB")]);
+    if text.len() > MOST_MEBIBYTES << 20 {
+        let error = Diagnostic::new(format!("the source is larger than {MOST_MEBIBYTES} MiB"));
+        return Err(vec![error.help("pass large tables as arrays")]);
     }
     let mut parser =
         Parser { text, tokens: lexer::tokens(text), at: 0, depth: 0, errors: Vec::new(), abandoned: false };

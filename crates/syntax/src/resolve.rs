@@ -15,11 +15,6 @@ pub fn resolve(mut tree: ast::File) -> Result<File, Vec<Diagnostic>> {
 
     let mut elaborator = Elaborator::new(&tree, &[]);
     errors.into_iter().for_each(|error| elaborator.report(error));
-    for global in &tree.globals {
-        if let Global::Const(constant) = global {
-            elaborator.global_constant(constant, constant.name.span);
-        }
-    }
     let mut kernels: Vec<Signature> = tree.kernels.iter().map(|kernel| elaborator.describe(kernel)).collect();
     mark_called(&tree, &mut kernels);
 

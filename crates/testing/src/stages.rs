@@ -65,7 +65,7 @@ impl Stages {
         match self.job.run.schedule.as_deref().unwrap_or("auto") {
             "auto" => Ok(self.automatic(settled, 1)),
             name => {
-                let written = self.job.kernel.source().items().schedule(&settled.name, name, &[], &[]);
+                let written = self.job.kernel.source().items().schedule(&settled.name, name, &[], &self.tuned());
                 written.map_err(|mut errors| errors.swap_remove(0))
             }
         }
@@ -76,6 +76,12 @@ impl Stages {
         let mut facts = self.facts.clone();
         facts.values.values_mut().for_each(|value| *value *= scale);
         loopglass_schedule::automatic(settled, &facts, &self.options, &[], Ambition::Full)
+    }
+
+    fn tuned(&self) -> Vec<(Name, i64)> {
+        let values =
+            self.job.run.values.iter().filter_map(|(name, text)| Some((Name::from(&**name), text.parse().ok()?)));
+        values.filter(|(name, _)| self.job.kernel.signature().names().all(|own| own != name)).collect()
     }
 
     pub fn apply(&self, settled: &Kernel, schedule: &Schedule) -> Result<Kernel, Diagnostic> {

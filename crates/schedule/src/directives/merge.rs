@@ -10,7 +10,7 @@ pub fn merge(editor: &mut Editor, first: &Named, second: &Named) -> Outcome {
     editor.check_label(first)?;
     editor.check_label(second)?;
     let mut body = std::mem::take(&mut editor.kernel.body);
-    let merged = merge_in(&editor.kernel, &mut body, &Scope::default(), [first, second]);
+    let merged = merge_in(&mut editor.kernel, &mut body, &Scope::default(), [first, second]);
     editor.kernel.body = body;
     if merged? {
         return Ok(());
@@ -21,7 +21,7 @@ pub fn merge(editor: &mut Editor, first: &Named, second: &Named) -> Outcome {
     )))
 }
 
-fn merge_in(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&Named; 2]) -> Outcome<bool> {
+fn merge_in(kernel: &mut Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&Named; 2]) -> Outcome<bool> {
     let (mut scope, mut at, mut merged) = (scope.clone(), 0, false);
     while at < body.len() {
         let is_loop = |stmt: &Stmt, label: &Named| stmt.as_loop().is_some() && stmt.labels.contains(&label.name);
@@ -51,7 +51,7 @@ fn merge_in(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&Name
     Ok(merged)
 }
 
-fn join(kernel: &Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, labels: [&Named; 2]) -> Outcome {
+fn join(kernel: &mut Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, labels: [&Named; 2]) -> Outcome {
     if let Some(left) =
         [&*first, &second].into_iter().find(|stmt| stmt.as_loop().is_some_and(|l| walk::breaks(&l.body)))
     {
@@ -72,6 +72,12 @@ fn join(kernel: &Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, labels: 
     {
         return Err(Diagnostic::new(format!("one loop reduces by {} and the other by {}", x.name(), y.name())));
     }
+
+    // The second loop may be another piece of the first one's nest, and define its variable by a `let`.
+    let old = kernel[a.var].clone();
+    let fresh = kernel.add_var(old.name, old.ty, old.kind, old.span);
+    walk::substitute(&mut a.body, a.var, &kernel.read(fresh));
+    a.var = fresh;
 
     let own = |turns: &Loop| {
         let from = if same_start { Expr::bool(true) } else { turns.start.at_most(&a.counter()) };

@@ -155,7 +155,7 @@ impl<'a> Elaborator<'a> {
     }
 
     /// A constant of the file, evaluated at its first use.
-    pub fn global_constant(&mut self, constant: &'a ast::Local, site: Span) -> Meaning<'a> {
+    pub(super) fn global_constant(&mut self, constant: &'a ast::Local, site: Span) -> Meaning<'a> {
         if let Some(meaning) = self.constants.get(&constant.name.name) {
             return meaning.clone();
         }

@@ -40,6 +40,8 @@ pub struct Open {
 #[derive(Clone)]
 pub enum Form {
     Op(Op),
+    /// Binary operators applied from left to right, one between each two parts. A long sum stays flat.
+    Chain(Vec<Op>),
     /// One of two parts, by this condition.
     Select(Code),
     /// The one part, after these statements.
@@ -114,6 +116,17 @@ impl From<Expr> for Term {
     }
 }
 
+impl Open {
+    /// Its operators, if it is made of binary ones alone.
+    fn take_operators(&mut self) -> Option<Vec<Op>> {
+        match &mut self.form {
+            Form::Op(op) if self.parts.len() == 2 => Some(vec![*op]),
+            Form::Chain(ops) => Some(std::mem::take(ops)),
+            _ => None,
+        }
+    }
+}
+
 impl Term {
     pub fn ty(&self) -> Ty {
         match self {
@@ -140,9 +153,19 @@ impl Term {
 
 impl Elaborator<'_> {
     /// Puts parts together: at once if the type is known, else when it is.
-    pub(super) fn combine(&mut self, form: Form, parts: Vec<Term>, ty: Ty, span: Span) -> Outcome<Term> {
+    pub(super) fn combine(&mut self, form: Form, mut parts: Vec<Term>, ty: Ty, span: Span) -> Outcome<Term> {
         if let Ty::Known(ty) = ty {
             return self.build(form, parts, ty, span).map(Term::Typed);
+        }
+        if let (Form::Op(op), [Term::Open(left), right]) = (&form, &mut parts[..])
+            && left.ty == ty
+            && let Some(mut ops) = left.take_operators()
+        {
+            ops.push(*op);
+            (left.form, left.span) = (Form::Chain(ops), span);
+            (left.size, left.height) = (left.size + 1 + right.size(), left.height.max(1 + right.height()));
+            left.parts.push(std::mem::replace(right, Term::Literal(Literal::Int(0), span)));
+            return if left.height > DEEPEST { Err(too_deep(span)) } else { Ok(parts.swap_remove(0)) };
         }
         let size = 1 + parts.iter().map(Term::size).sum::<usize>();
         let height = 1 + parts.iter().map(Term::height).max().unwrap_or(0);
@@ -161,7 +184,7 @@ impl Elaborator<'_> {
     /// Gives a value the type `ty`, converting it as a cast would if it has another.
     pub(super) fn fix(&mut self, term: Term, ty: Scalar, span: Span) -> Outcome<Code> {
         let own = term.ty();
-        let is_arithmetic = matches!(&term, Term::Open(open) if matches!(open.form, Form::Op(_)));
+        let is_arithmetic = matches!(&term, Term::Open(open) if matches!(open.form, Form::Op(_) | Form::Chain(_)));
         let takes_type = if own == Ty::Float { ty.is_float() } else { ty.is_integer() || !is_arithmetic };
         let first = if takes_type { ty } else { own.or_default() };
         let code = match term {
@@ -194,6 +217,12 @@ impl Elaborator<'_> {
     fn assemble(&mut self, form: Form, mut parts: Vec<Code>, ty: Scalar, span: Span) -> Outcome<Code> {
         Ok(match form {
             Form::Op(op) => self.operation(op, parts, ty, span),
+            Form::Chain(ops) => {
+                let first = parts.remove(0);
+                ops.into_iter()
+                    .zip(parts)
+                    .fold(first, |left, (op, right)| self.operation(op, vec![left, right], ty, span))
+            }
             Form::Select(condition) => self.select(condition, parts.remove(0), parts.remove(0), span),
             Form::After(before) => parts.remove(0).after(before),
             Form::Reduce(reduction) => self.accumulate(*reduction, parts.remove(0), span),
@@ -239,7 +268,7 @@ impl Elaborator<'_> {
         };
         let plain = open.parts.iter().all(|part| part.as_literal().is_some());
         open.form = match open.form {
-            Form::Op(op) => Form::Op(op),
+            form @ (Form::Op(_) | Form::Chain(_)) => form,
             Form::Select(condition) if plain => Form::Select(self.pin_code(condition, name, span, out)),
             Form::Element(table, indices) => {
                 Form::Element(table, indices.into_iter().map(|index| self.pin_code(index, name, span, out)).collect())

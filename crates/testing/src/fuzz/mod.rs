@@ -18,6 +18,7 @@ use loopglass_ir::{DeviceKind, Kernel, Loop, Schedule, Target, VarKind, print, w
 use loopglass_runtime::{Host, interpret_traced, simulate_past_errors};
 use random::Random;
 use schedule::Verdict;
+pub use shrink::shrink_while;
 
 use crate::failure::catching;
 use crate::{Failure, Script, Stages, data, files};
@@ -176,6 +177,6 @@ fn runs_bound(stages: &Stages, mut scheduled: Kernel) -> bool {
 /// The smallest text that was found to fail in the same way, and its failure.
 pub fn shrink(text: &str, failure: &Failure, device: Device) -> (String, Failure) {
     let same = |text: &str| examine(text, device).err().filter(|own| own.kind == failure.kind);
-    let small = shrink::shrink(text, |text| same(text).is_some());
+    let small = shrink_while(text, |text| same(text).is_some());
     same(&small).map_or((text.to_owned(), failure.clone()), |failure| (small, failure))
 }

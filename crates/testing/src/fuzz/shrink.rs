@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 /// The smallest text that was found on which `fails` still holds.
-pub fn shrink(text: &str, mut fails: impl FnMut(&str) -> bool) -> String {
+pub fn shrink_while(text: &str, mut fails: impl FnMut(&str) -> bool) -> String {
     let mut best = text.to_owned();
     loop {
         let before = best.clone();

@@ -1,0 +1,113 @@
+//! What the file tests cannot show: limits, damaged text and other encodings. The language itself is tested in
+//! `filetests/`.
+
+use loopglass_ir::{Diagnostic, Kernel, print};
+
+const SAMPLE: &str = r#"
+const w: f32[2] = [0.25, 3/4]
+fn blend(a, b) { let d = b - a; a + w[1] * d }
+kernel row<T = f32>(x: T[n], out s: T) where n >= 1 { s = sum(x[k] for k in 0..n if k != 1) }
+kernel k(a: f32[n, m + 1], out y: f32[n]) {
+    rows: for i in 0..n step 2 reverse {
+        var t: f32   # größer
+        row(a[i], t)
+        if t > 1e-3 and not i == 0 { y[i] = blend(t, -1) }
+        else { print("{}\n", t) }
+    }
+}
+schedule s for k on gpu { tune W in [4, 8]; split rows.i by W into o, p exact; bind o to block.x; stage a at p@1 in shared pad 1 }
+expect k using s on sm_90 { registers <= 32 }
+case small for k { n = 4; m = 2 }
+"#;
+
+fn typed(text: &str) -> Result<Kernel, Vec<Diagnostic>> {
+    let file = loopglass_syntax::parse(text)?;
+    for block in &file.schedules {
+        file.schedule(&block.kernel, &block.name, &[], &[])?;
+    }
+    file.kernel("k", &[])
+}
+
+fn kernel_of(body: &str) -> String {
+    format!("kernel k(x: f64, n: i64, out y: f64) {{\n{body}\n}}")
+}
+
+fn only_error(text: &str) -> String {
+    let errors = typed(text).expect_err("it is refused");
+    assert_eq!(errors.len(), 1, "{errors:?}");
+    errors[0].message.clone()
+}
+
+#[test]
+fn damaged_text_gives_a_kernel_or_errors_that_can_be_shown() {
+    let places: Vec<usize> = SAMPLE.char_indices().map(|(at, _)| at).collect();
+    let mut refused = 0;
+    for (pair, mark) in places.windows(2).zip(["(", "}", "\"", ",", "\n", "[", "0", "é", "<"].iter().cycle()) {
+        let (before, after) = (&SAMPLE[..pair[0]], &SAMPLE[pair[1]..]);
+        for text in [before.to_owned(), format!("{before}{after}"), format!("{before}{mark}{after}")] {
+            match typed(&text) {
+                Ok(kernel) => assert_eq!(loopglass_ir::verify::kernel(&kernel), Ok(()), "{text}"),
+                Err(errors) => {
+                    assert!(loopglass_syntax::render(&errors, "k.lg", &text, false).starts_with("error: "), "{text}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    assert!(refused > places.len());
+}
+
+#[test]
+fn line_ends_and_a_byte_order_mark_change_nothing() {
+    let wanted = typed(SAMPLE).unwrap();
+    for text in [format!("\u{feff}{SAMPLE}"), SAMPLE.replace('\n', "\r\n"), SAMPLE.replace('\n', "\r")] {
+        let kernel = typed(&text).unwrap();
+        assert_eq!(print::kernel(&kernel), print::kernel(&wanted));
+        assert_eq!(kernel.body[0].span.line, 6);
+    }
+}
+
+/// This runs on a test's ordinary stack.
+#[test]
+fn nesting_is_refused_at_its_limit_and_never_overflows_the_stack() {
+    let shapes: [fn(usize) -> String; 7] = [
+        |depth| format!("y = {}x{}", "(".repeat(depth), ")".repeat(depth)),
+        |depth| format!("y = {}x{}", "abs(".repeat(depth), ")".repeat(depth)),
+        |depth| format!("y = {}x", "-".repeat(depth)),
+        |depth| format!("y = {}x", "x ** ".repeat(depth)),
+        |depth| format!("y = {}{{ x }}", "if n > 0 { x } else ".repeat(depth)),
+        |depth| format!("{}y = x{}", "if n > 0 {".repeat(depth), "}".repeat(depth)),
+        |depth| format!("for {}j in 0..n {{}}", (0..depth).map(|at| format!("j{at} in 0..n, ")).collect::<String>()),
+    ];
+    for shape in shapes {
+        assert!(typed(&kernel_of(&shape(190))).is_ok(), "{}", shape(2));
+        assert_eq!(only_error(&kernel_of(&shape(5000))), "this is nested more than 200 levels deep", "{}", shape(2));
+    }
+}
+
+#[test]
+fn a_long_sum_is_no_nesting() {
+    for term in ["x", "0.5 * n"] {
+        let kernel = typed(&kernel_of(&format!("y = {term}{}", format!(" + {term}").repeat(5000)))).unwrap();
+        assert_eq!(print::kernel(&kernel).matches(" + ").count(), 5000);
+    }
+}
+
+#[test]
+fn a_long_chain_of_constants_is_no_nesting() {
+    let chain: String = (0..1000).map(|at| format!("const c{} = c{at} + 1\n", at + 1)).collect();
+    let kernel = typed(&format!("const c0 = 0\n{chain}{}", kernel_of("y = c1000"))).unwrap();
+    assert!(print::kernel(&kernel).contains("y = 1000.0"));
+}
+
+#[test]
+fn inlining_that_doubles_at_every_level_is_refused() {
+    let functions: String = (0..50).map(|at| format!("fn g{}(a) = g{at}(a) + g{at}(a)\n", at + 1)).collect();
+    let text = format!("fn g0(a) = a\n{functions}{}", kernel_of("y = g50(x)"));
+    assert_eq!(only_error(&text), "the kernel grows too large when its functions and calls are inlined");
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused() {
+    assert_eq!(only_error(&" ".repeat((16 << 20) + 1)), "the source is larger than 16 MiB");
+}

@@ -1,0 +1,68 @@
+use std::path::Path;
+
+use loopglass::Device;
+use loopglass_testing::files::{self, Tally};
+
+use crate::{in_repository, read};
+
+fn assert_passed(tally: Tally) {
+    assert!(tally.failures.is_empty(), "{}", tally.failures.join("\n\n"));
+    assert!(tally.passed > 0);
+}
+
+fn run_all_on(device: Device) {
+    assert_passed(files::run_all(&files::find(&[in_repository("filetests")]).unwrap(), &[device]));
+}
+
+#[test]
+fn on_the_interpreter() {
+    run_all_on(Device::Interp);
+}
+
+#[test]
+fn on_the_simulator() {
+    run_all_on(Device::Sim);
+}
+
+#[test]
+fn on_the_cpu() {
+    run_all_on(Device::Cpu);
+}
+
+#[test]
+fn on_a_gpu() {
+    match Device::best() {
+        Device::Cpu => loopglass_toolchain::testing::skip("there is no GPU"),
+        gpu => run_all_on(gpu),
+    }
+}
+
+#[test]
+fn the_code_in_the_manual() {
+    for page in ["docs/language.md", "docs/testing.md"] {
+        let text = read(page);
+        let blocks = text.split("```lg\n").skip(1).filter_map(|rest| rest.split("```").next());
+        let tallies = blocks.map(|block| files::run(Path::new(page), block, &[Device::Interp, Device::Sim]));
+        assert_passed(tallies.fold(Tally::default(), Tally::join));
+    }
+}
+
+#[test]
+fn an_expectation_that_is_not_met_fails() {
+    let kernel = "kernel k(x: i32[2], out y: i32) { y = x[0] // x[1] }";
+    let cases = [
+        ("x=[6, 2]\n#> y == 4", "", "`y` at [] is 3, not 4"),
+        ("x=[6, 2]\n#> y == [3]", "", "has the shape"),
+        ("x=[6, 2]\n#> z == 3", "", "there is no output `z`"),
+        ("x=[6, 2]\n#> faults", "#! division", "expected to fail"),
+        ("x=[6, 0]", "", "an unexpected error"),
+        ("x=[6, 0]", "#! division", "an unexpected error"),
+        ("x=[6, 0]\n#> faults", "", "which has no mark"),
+        ("x=[6, 0]\n#> faults", "#! overflow", "says \"overflow\""),
+        ("x=[6, 2]\n#> y = 3", "", "cannot read `y = 3`"),
+    ];
+    for (run, mark, words) in cases {
+        let tally = files::run(Path::new("k.lg"), &format!("#> run {run}\n{kernel} {mark}\n"), &[Device::Interp]);
+        assert!(tally.failures.len() == 1 && tally.failures[0].contains(words), "{run}: {:?}", tally.failures);
+    }
+}

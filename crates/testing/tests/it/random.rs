@@ -1,0 +1,40 @@
+use std::ops::Range;
+
+use loopglass::Device;
+use loopglass_testing::fuzz::{self, Campaign, Counts};
+
+fn campaign(device: Device, seeds: Range<u64>) -> Counts {
+    let mut found = String::new();
+    let campaign = Campaign { device, seeds, threads: 2, kept: 1, deadline: None };
+    let report =
+        campaign.run(|finding| found += &format!("seed {}: {}\n{}\n", finding.seed, finding.failure, finding.text));
+    assert!(report.failures.is_empty(), "{found}{report}");
+    report.counts
+}
+
+#[test]
+fn no_schedule_changes_a_result_on_the_simulator() {
+    let counts = campaign(Device::Sim, 0..80);
+    assert!(3 * counts.bound >= counts.pairs && counts.clashes_confirmed > 0);
+}
+
+#[test]
+fn no_schedule_changes_a_result_on_the_cpu() {
+    assert!(campaign(Device::Cpu, 1000..1012).bound > 0);
+}
+
+#[test]
+fn no_schedule_changes_a_result_on_a_gpu() {
+    match Device::best() {
+        Device::Cpu => loopglass_toolchain::testing::skip("there is no GPU"),
+        gpu => assert!(campaign(gpu, 2000..2030).bound > 0),
+    }
+}
+
+#[test]
+fn shrinking_keeps_only_what_the_failure_needs() {
+    let text = "#> run n=40\nkernel k(\n    a: i32[n],\n    out y: i32[n],\n    out z: i32,\n) {\n    z = 1\n    \
+                for i in 0..n reverse {\n        y[i] = ((a[i] * 7) + (100 // (a[i] - a[i])))\n    }\n}\n";
+    let small = fuzz::shrink_while(text, |text| fuzz::examine(text, Device::Sim).ok() == Some(fuzz::Outcome::Faulted));
+    assert!(small.lines().count() <= 7 && !small.contains("for ") && !small.contains('z'), "{small}");
+}
