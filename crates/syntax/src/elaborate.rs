@@ -110,6 +110,9 @@ impl<'a> Elaborator<'a> {
         let place = |error: &Diagnostic| error.labels.first().map(|label| label.span);
         self.errors.sort_by_key(place);
         self.errors.dedup_by(|a, b| place(a) == place(b) && a.message == b.message);
+        // Everything at the limit on depth fails alike, and one error says it all.
+        let (too_deep, mut seen) = (too_deep(Span::NONE).0.map(|error| error.message), false);
+        self.errors.retain(|error| Some(&error.message) != too_deep.as_ref() || !std::mem::replace(&mut seen, true));
         if self.errors.is_empty() { Ok(value) } else { Err(self.errors) }
     }
 

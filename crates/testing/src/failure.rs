@@ -45,8 +45,8 @@ pub fn catching<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failu
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |info| match info.location().filter(|_| CATCHING.get()) {
             Some(place) => {
-                let kind = format!("panic at {}:{}", place.file(), place.line());
-                CAUGHT.set(Some(Failure::new(kind, info.payload_as_str().unwrap_or_default())));
+                let Failure { kind, detail } = Failure::unexpected(info.payload_as_str().unwrap_or_default());
+                CAUGHT.set(Some(Failure::new(format!("panic at {}:{}: {kind}", place.file(), place.line()), detail)));
             }
             None => usual(info),
         }));
