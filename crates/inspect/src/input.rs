@@ -11,7 +11,7 @@ use crate::error::refuse;
 use crate::occupancy::{self, Launch};
 use crate::report::{Kernel, Problem, Report, SCHEMA};
 use crate::text::{self, count};
-use crate::{Error, Result, compile, logs, names, pool, profiles, ptx};
+use crate::{Error, Result, compile, limits, logs, names, pool, profiles, ptx};
 
 /// How to read an input.
 #[derive(Clone, Debug, Default)]
@@ -39,12 +39,12 @@ pub fn read_path(path: &Path, options: &Options) -> Result<Report> {
     let cannot = |error: std::io::Error| Error::Refused(format!("cannot read {origin}: {error}"));
     let about = path.metadata().map_err(cannot)?;
     if about.is_dir() {
-        pool::install(|| from_haul(Reader::new(&options.archs).folder(path), &origin, options))
+        pool::install(|| from_haul(Reader::folder(&options.archs, path), &origin, options))
     } else if about.is_file() {
         pool::install(|| read(Bytes::of_path(path).map_err(cannot)?, Some(path), &origin, options))
     } else {
         // A pipe, as from `<(make)`, can be read only once.
-        read_bytes(std::fs::read(path).map_err(cannot)?, &origin, options)
+        read_bytes(std::fs::File::open(path).and_then(limits::read_piped).map_err(cannot)?, &origin, options)
     }
 }
 
@@ -55,7 +55,7 @@ pub fn read_bytes(bytes: Vec<u8>, origin: &str, options: &Options) -> Result<Rep
 
 /// Reads a cubin that was just compiled. With its PTX, `explain` can say more.
 pub fn read_cubin(cubin: Vec<u8>, ptx: Option<String>, origin: &str) -> Result<Report> {
-    let haul = Reader::new(&[]).module(Module::new(cubin, ptx), None, origin, None);
+    let haul = Reader::new(&[], cubin.len() as u64).module(Module::new(cubin, ptx), None, origin, None);
     if let Some(problem) = haul.problems.first() {
         refuse!("{problem}");
     }
@@ -102,7 +102,16 @@ fn sniff(text: &str, path: Option<&Path>) -> Text {
 
 fn as_text(bytes: &Bytes) -> std::io::Result<Option<String>> {
     let head = bytes.read(0, 4096)?;
-    Ok(if binary::is_binary(&head) || text::decode(&head).is_none() { None } else { text::decode(&bytes.all()?) })
+    if binary::is_binary(&head) || text::decode(&head).is_none() {
+        return Ok(None);
+    }
+    if bytes.len() > limits::MAX_TEXT_BYTES {
+        let most = limits::MAX_TEXT_BYTES >> 20;
+        return Err(std::io::Error::other(format!(
+            "it is text of more than {most} MiB, which is the limit; cut it in parts"
+        )));
+    }
+    Ok(text::decode(&bytes.all()?))
 }
 
 fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
@@ -120,7 +129,7 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         if let Some((_, name)) = compressors.iter().find(|(mark, _)| head.starts_with(mark)) {
             refuse!("{origin} is compressed with {name}; unpack it first");
         }
-        return from_haul(Reader::new(&options.archs).file(&bytes, origin, 0), origin, options);
+        return from_haul(Reader::new(&options.archs, bytes.len()).file(&bytes, origin, 0), origin, options);
     };
     let mut report = match sniff(&text, path) {
         Text::SavedReport => choose(saved_report(&text, origin)?, origin, options),

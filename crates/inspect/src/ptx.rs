@@ -13,6 +13,9 @@ use crate::report::Location;
 /// A place in the source, then the calls through which it was inlined. Empty where the place is unknown.
 pub(crate) type Chain = Arc<[Location]>;
 
+/// A longer chain loses its outermost calls.
+const MAX_INLINED: usize = 100;
+
 #[derive(Default)]
 pub(crate) struct Ptx<'a> {
     /// Whether it was compiled with `-G`.
@@ -52,6 +55,11 @@ pub(crate) fn is_ptx(text: &str) -> bool {
     let mut scanner = Scanner { rest: text, line: 1 };
     scanner.skip_blank();
     scanner.rest.starts_with(".version")
+}
+
+/// The version of the instruction set that `.version` names, as it is written.
+pub(crate) fn version(text: &str) -> Option<&str> {
+    text.lines().find_map(|line| line.trim_start().strip_prefix(".version")).map(first_word)
 }
 
 /// The architecture that `.target` names.
@@ -169,6 +177,11 @@ impl<'a> Instruction<'a> {
         self.opcode.split('.').skip(1).any(|part| part.split("::").next() == Some(modifier))
     }
 
+    /// The size of one value of the type that the opcode ends in.
+    pub fn bytes(&self) -> u64 {
+        self.opcode.rsplit('.').next().and_then(|ty| ty.get(1..)?.parse::<u64>().ok()).unwrap_or(0) / 8
+    }
+
     pub fn callee(&self) -> Option<&'a str> {
         (self.operation() == "call").then(|| self.operands.iter().copied().find(|operand| !operand.starts_with('(')))?
     }
@@ -266,7 +279,8 @@ impl<'a> Scanner<'a> {
         let until = |ends: &[char]| rest.find(ends).unwrap_or(rest.len());
         let name_end = rest.find(|c| !is_name_part(c)).unwrap_or(rest.len());
         let after_name = rest[name_end..].trim_start_matches([' ', '\t']);
-        let word = &rest[..until(&[' ', '\t', '\r', '\n'])];
+        let word =
+            rest.strip_prefix('.').map_or("", |name| &rest[..=name.find(|c| !is_name_part(c)).unwrap_or(name.len())]);
         let length = match rest.chars().next()? {
             '{' | '}' | ';' => 1,
             _ if matches!(word, ".loc" | ".file" | ".version" | ".target" | ".address_size") => until(&['\n']),
@@ -294,11 +308,11 @@ struct Places<'a> {
 
 impl<'a> Places<'a> {
     fn new(text: &'a str) -> Places<'a> {
-        let file = |at: usize| {
-            let line = text[at + ".file".len()..].lines().next()?;
-            Some((first_word(line).parse().ok()?, line.split('"').nth(1)?))
+        let file = |line: &'a str| {
+            let (number, rest) = line.trim_start().strip_prefix(".file")?.split_once('"')?;
+            Some((number.trim().parse().ok()?, rest.split_once('"')?.0))
         };
-        let files = memchr::memmem::find_iter(text.as_bytes(), ".file").filter_map(file).collect();
+        let files = text.lines().filter_map(file).collect();
         Places { files, latest: FxHashMap::default(), current: Chain::default() }
     }
 
@@ -318,7 +332,7 @@ impl<'a> Places<'a> {
             }
             None => vec![],
         };
-        self.current = locate(place).into_iter().chain(callers).collect();
+        self.current = locate(place).into_iter().chain(callers).take(MAX_INLINED).collect();
         self.latest.insert(place, self.current.clone());
     }
 }

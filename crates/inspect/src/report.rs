@@ -136,6 +136,11 @@ pub struct Kernel {
     /// The host section that holds it, if that is a data section and not one of CUDA's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data_section: Option<String>,
+    /// For a launch of a `.lg` kernel: that kernel, and its schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_kernel: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
     pub registers: Option<u64>,
     /// The function's own frame.
     pub stack_bytes: Option<u64>,

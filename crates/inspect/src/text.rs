@@ -5,20 +5,22 @@ pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
     let head = &bytes[..bytes.len().min(4096)];
     let zeros = |parity| head.iter().skip(parity).step_by(2).filter(|&&b| b == 0).count();
     let mostly = |n: usize| n * 4 > head.len();
-    let text = match bytes {
+    let mut text = match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         _ if mostly(zeros(1)) && !mostly(zeros(0) * 8) => utf16(bytes, u16::from_le_bytes),
         _ if mostly(zeros(0)) && !mostly(zeros(1) * 8) => utf16(bytes, u16::from_be_bytes),
+        _ if let Ok(text) = str::from_utf8(bytes) => text.to_owned(),
         _ => bytes
             .utf8_chunks()
             .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|&b| char::from(b))))
             .collect(),
     };
     // PTX that a driver API wrote ends in a NUL.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
+    text.truncate(text.trim_end_matches('\0').len());
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     let odd = text.bytes().take(4096).filter(|&b| b < 7 || (14..26).contains(&b)).count();
-    (odd * 100 <= text.len().min(4096)).then(|| text.to_owned())
+    (odd * 100 <= text.len().min(4096)).then_some(text)
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
@@ -29,7 +31,9 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
 /// Undoes what terminals, browsers and chat programs do to a log: colours, line ends, typographic quotes and spaces.
 pub(crate) fn clean(text: &str) -> String {
     let mut text = text.replace("\r\n", "\n");
-    for (written, meant) in [("^[[", "\x1b["), ("␛[", "\x1b["), ("&#39;", "'"), ("&#x27;", "'"), ("&nbsp;", " ")] {
+    let colours = ["^[[", "␛[", "\\u001b[", "\\x1b[", "\\033["].map(|written| (written, "\x1b["));
+    let entities = [("&#39;", "'"), ("&#x27;", "'"), ("&apos;", "'"), ("&nbsp;", " "), ("&lt;", "<"), ("&gt;", ">")];
+    for (written, meant) in colours.into_iter().chain(entities) {
         if text.contains(written) {
             text = text.replace(written, meant);
         }

@@ -1,17 +1,22 @@
 //! The runs of NVIDIA's tools that the inspector makes.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use loopglass_toolchain::{Cache, Tool};
 
 use crate::arch::Arch;
-use crate::{Error, Result};
+use crate::{Error, Result, ptx};
+
+type Said = std::result::Result<loopglass_toolchain::Output, loopglass_toolchain::Error>;
 
 /// What a compiler made of one source for one architecture.
 pub(crate) struct Built {
     pub cubin: Vec<u8>,
     pub ptx: Option<String>,
     pub log: String,
+    /// What had to be changed for it to compile.
+    pub note: Option<String>,
 }
 
 /// The code of the functions with these symbols, with source and PTX lines where the cubin has them.
@@ -46,6 +51,7 @@ pub(crate) fn nvcc(source: &Path, arch: Arch, flags: &[String]) -> Result<Built>
         cubin: std::fs::read(output).map_err(unreadable)?,
         ptx: ptx.transpose().map_err(unreadable)?.map(|text| String::from_utf8_lossy(&text).into_owned()),
         log: said.stderr + &said.stdout,
+        note: None,
     })
 }
 
@@ -57,21 +63,37 @@ pub(crate) fn ptxas(ptx: &str, arch: Arch, flags: &[String]) -> Result<Built> {
     command.current_dir(folder.path()).args(["-v", &format!("-arch={arch}")]);
     let debug = ptx.lines().find(|line| line.starts_with(".target")).is_some_and(|line| line.contains("debug"));
     command.arg(if debug { "-g" } else { "-lineinfo" }).args(flags).args(["-o", "out.cubin", "input.ptx"]);
-    let said = match ptxas.finish(&mut command) {
-        // PTX from separate compilation calls functions that are defined elsewhere.
-        Err(error) if error.to_string().contains("Unresolved extern") => ptxas.finish(command.arg("-c"))?,
-        other => other?,
-    };
+    let mut said = ptxas.finish(&mut command);
+    let complaint = |said: &Said| said.as_ref().err().map_or(String::new(), ToString::to_string);
+
+    // Triton and newer toolkits stamp PTX with their own version, whether or not it uses anything new.
+    let mut note = None;
+    let own = complaint(&said)
+        .split("current version is '")
+        .nth(1)
+        .and_then(|rest| Some(rest.split_once('\'')?.0.to_owned()));
+    if let Some((own, written)) = own.zip(ptx::version(ptx)) {
+        let lowered = ptx.replacen(&format!(".version {written}"), &format!(".version {own}"), 1);
+        std::fs::write(folder.path().join("input.ptx"), lowered).map_err(unreadable)?;
+        note = Some(format!("it is PTX {written}, and was compiled as PTX {own}, the newest that this ptxas has"));
+        said = ptxas.finish(&mut command).or(said);
+    }
+    // PTX from separate compilation calls functions that are defined elsewhere.
+    if complaint(&said).contains("Unresolved extern") {
+        said = ptxas.finish(command.arg("-c"));
+    }
+    let said = said?;
     let cubin = std::fs::read(folder.path().join("out.cubin")).map_err(unreadable)?;
-    Ok(Built { cubin, ptx: Some(ptx.to_owned()), log: said.stderr + &said.stdout })
+    Ok(Built { cubin, ptx: Some(ptx.to_owned()), log: said.stderr + &said.stdout, note })
 }
 
-/// The oldest architecture that the installed toolkit compiles for.
-pub(crate) fn oldest_arch() -> Result<Option<Arch>> {
+/// The architectures that the installed toolkit compiles for, oldest first.
+pub(crate) fn archs() -> Result<Vec<Arch>> {
     let help = Tool::Ptxas.find()?.run(["--help"])?.stdout;
     let allowed = help.split_once("--gpu-name").and_then(|(_, rest)| rest.split_once("Allowed values"));
     let listed = allowed.map_or("", |(_, rest)| rest.split("\n--").next().unwrap_or(rest));
-    Ok(listed.split('\'').filter(|word| word.starts_with("sm_")).filter_map(|word| word.parse().ok()).min())
+    let archs = listed.split('\'').filter(|word| word.starts_with("sm_")).filter_map(|word| word.parse().ok());
+    Ok(archs.collect::<BTreeSet<Arch>>().into_iter().collect())
 }
 
 pub(crate) fn scratch() -> Result<tempfile::TempDir> {

@@ -5,6 +5,7 @@ mod call;
 mod cases;
 pub mod cli;
 mod device;
+mod directives;
 mod error;
 mod export;
 mod inputs;

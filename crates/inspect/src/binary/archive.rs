@@ -1,14 +1,13 @@
 //! The members of static libraries and of zip files such as Python wheels.
 
 use std::io::{self, Read, Write};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use object::read::ReadCache;
 use object::read::archive::ArchiveFile;
 use zip::ZipArchive;
 
 use super::bytes::{Bytes, Cursor};
-use super::limits::MAX_UNPACKED_BYTES;
+use crate::limits::Allowance;
 
 /// A member up to this size is unpacked in memory, and a larger one into a temporary file.
 const IN_MEMORY: u64 = 4 << 20;
@@ -69,12 +68,12 @@ impl Zip {
         name.unwrap_or_else(|_| format!("member {index}"))
     }
 
-    /// Unpacks a member if `wanted` accepts its first bytes. `unpacked` counts the bytes against the limit.
+    /// Unpacks a member if `wanted` accepts its first bytes.
     pub fn member(
         &mut self,
         index: usize,
         wanted: fn(&[u8]) -> bool,
-        unpacked: &AtomicU64,
+        allowance: &Allowance,
     ) -> io::Result<Option<Bytes>> {
         let mut file = self.0.by_index(index)?;
         let size = file.size();
@@ -83,12 +82,7 @@ impl Zip {
         if !wanted(&head) {
             return Ok(None);
         }
-        let within_limit = |total: u64| total.checked_add(size).filter(|&total| total <= MAX_UNPACKED_BYTES);
-        if unpacked.try_update(Ordering::Relaxed, Ordering::Relaxed, within_limit).is_err() {
-            return Err(io::Error::other(format!(
-                "its {size} bytes pass the limit of {MAX_UNPACKED_BYTES} for one input"
-            )));
-        }
+        allowance.take(size).map_err(io::Error::other)?;
         // One byte more than was declared lets the reader reach the end, where it tests the checksum.
         let mut whole = head.as_slice().chain(file).take(size + 1);
         let bytes = if size <= IN_MEMORY {

@@ -24,6 +24,10 @@ enum Store {
 
 impl Bytes {
     pub fn of_path(path: &Path) -> io::Result<Bytes> {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a file"));
+        }
         Ok(Bytes { len: File::open(path)?.metadata()?.len(), store: Store::Path(path.into()), start: 0 })
     }
 

@@ -136,12 +136,17 @@ fn read_as<Elf: FileHeader<Endian = Le>>(bytes: &[u8], flags: Option<u64>) -> Re
 
     // Without separate compilation, a called function is copied into its caller's section as `$KERNEL$CALLEE`.
     let mut owners = vec![];
+    // Symbols that share their names or attributes would multiply the work.
+    let mut allowance = bytes.len() * 16;
+    let mut spend =
+        |bytes| allowance.checked_sub(bytes).map(|left| allowance = left).ok_or("its symbol table is corrupt");
     let mut copies: FxHashMap<usize, Vec<(String, Range<u64>)>> = FxHashMap::default();
     for (index, symbol) in symbols.enumerate().filter(|(_, symbol)| raw_type(*symbol) == SYMBOL_FUNCTION) {
         let Some(section) = symbols.symbol_section(Le, symbol, index).map_err(corrupt("symbol table"))? else {
             continue;
         };
         let name = String::from_utf8_lossy(symbols.symbol_name(Le, symbol).map_err(corrupt("table of names"))?);
+        spend(name.len() + attached.get(section.0).map_or(0, |parts| parts.info.len()))?;
         let start: u64 = symbol.st_value(Le).into();
         if start == 0 {
             owners.push((index.0, symbol, section, name));

@@ -13,6 +13,7 @@ use super::cubin;
 use super::fatbin::{self, Entry, EntryKind};
 use super::module::Payload;
 use crate::arch::Arch;
+use crate::limits::Allowance;
 
 /// The entries of one container, or one bare cubin.
 pub(super) struct Group {
@@ -28,7 +29,7 @@ pub(super) struct Contents {
     pub skipped_unlinked: bool,
 }
 
-pub(super) fn contents(bytes: &Bytes, head: &[u8]) -> Contents {
+pub(super) fn contents(bytes: &Bytes, head: &[u8], allowance: &Allowance) -> Contents {
     let mut contents = Contents::default();
     if head.starts_with(&fatbin::MAGIC) {
         contents.walk(bytes);
@@ -39,7 +40,7 @@ pub(super) fn contents(bytes: &Bytes, head: &[u8]) -> Contents {
             None => sections::<elf::FileHeader64<Endianness>>(bytes),
         };
         match sections {
-            Ok(sections) if !sections.is_empty() => contents.read_sections(bytes, head, sections),
+            Ok(sections) if !sections.is_empty() => contents.read_sections(bytes, head, sections, allowance),
             other => {
                 contents.damage.extend(other.err());
                 contents.search(bytes, None);
@@ -69,12 +70,16 @@ fn sections<Elf: FileHeader<Endian = Endianness>>(bytes: &Bytes) -> Result<Vec<(
 }
 
 impl Contents {
-    fn read_sections(&mut self, bytes: &Bytes, head: &[u8], sections: Vec<(String, u64, u64)>) {
+    fn read_sections(&mut self, bytes: &Bytes, head: &[u8], sections: Vec<(String, u64, u64)>, allowance: &Allowance) {
         let is_object = int::<2>(head, 16) == Some(1);
         let was_linked = !is_object && sections.iter().any(|(name, ..)| name == ".nv_fatbin");
         for (name, offset, size) in sections {
             if [".text", ".debug", ".eh_frame", ".gcc_except_table"].iter().any(|prefix| name.starts_with(prefix)) {
                 continue;
+            }
+            // Sections may overlap.
+            if let Some(Err(why)) = bytes.part(offset, size).map(|_| allowance.take(size)) {
+                return self.damage.push(format!("section {name} and those after it are not read: {why}"));
             }
             match (bytes.part(offset, size), name.as_str()) {
                 (None, _) => {

@@ -11,13 +11,13 @@ mod bytes;
 pub(crate) mod cubin;
 mod fatbin;
 mod host;
-mod limits;
+
 mod module;
+mod triton;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use rayon::prelude::*;
 
@@ -26,9 +26,9 @@ pub use module::Module;
 pub(crate) use module::Payload;
 
 use crate::arch::Arch;
+use crate::limits::{Allowance, MAX_MODULE_BYTES, MAX_NESTING};
 use crate::report::{Code, Kernel, Problem};
 use fatbin::{Entry, EntryKind};
-use limits::MAX_NESTING;
 
 /// What a binary held.
 #[derive(Default)]
@@ -70,16 +70,17 @@ pub(crate) fn is_binary(head: &[u8]) -> bool {
 pub(crate) struct Reader<'a> {
     /// The architectures to read; all if empty.
     archs: &'a [Arch],
-    unpacked: AtomicU64,
+    allowance: Allowance,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(archs: &'a [Arch]) -> Reader<'a> {
-        Reader { archs, unpacked: AtomicU64::new(0) }
+    /// A reader for one file of this size.
+    pub fn new(archs: &'a [Arch], input_bytes: u64) -> Reader<'a> {
+        Reader { archs, allowance: Allowance::new(input_bytes) }
     }
 
     /// Reads the binaries in and below a folder. Links to folders are not followed, and each file is read once.
-    pub fn folder(&self, folder: &Path) -> Haul {
+    pub fn folder(archs: &[Arch], folder: &Path) -> Haul {
         let mut haul = Haul::default();
         let mut files: Vec<(bool, PathBuf)> = vec![];
         let mut folders = vec![folder.to_owned()];
@@ -103,7 +104,7 @@ impl<'a> Reader<'a> {
         let hauls = files.par_iter().map(|(_, path)| {
             let origin = path.to_string_lossy();
             match Bytes::of_path(path) {
-                Ok(bytes) => self.member(&bytes, &origin, 0),
+                Ok(bytes) => Reader::new(archs, bytes.len()).member(&bytes, &origin, 0),
                 Err(error) => Haul::problem(&origin, error.to_string()),
             }
         });
@@ -130,13 +131,24 @@ impl<'a> Reader<'a> {
         } else if is_ar {
             let members = archive::ar_members(bytes).into_par_iter().map(|(name, member)| {
                 let origin = if name.is_empty() { origin.to_owned() } else { format!("{origin}!{name}") };
-                member.map_or_else(|why| Haul::problem(&origin, why), |bytes| self.member(&bytes, &origin, depth + 1))
+                match member {
+                    // The members of a thin archive are files of their own.
+                    Ok(member) if member.path() != bytes.path() => {
+                        Reader::new(self.archs, member.len()).member(&member, &origin, MAX_NESTING)
+                    }
+                    Ok(member) => self.member(&member, &origin, depth + 1),
+                    Err(why) => Haul::problem(&origin, why),
+                }
             });
             members.reduce(Haul::default, Haul::join)
         } else if is_zip {
             self.zip(bytes, origin, depth)
         } else if cubin::is_cubin(&head) {
-            self.module(Module { cubin: Payload::plain(bytes.clone()), ptx: None }, None, origin, None)
+            let mut haul = self.module(Module { cubin: Payload::plain(bytes.clone()), ptx: None }, None, origin, None);
+            if let Some(path) = bytes.path() {
+                triton::add_launch(path, haul.kernels.iter_mut().flatten());
+            }
+            haul
         } else {
             self.host(bytes, &head, origin)
         }
@@ -149,7 +161,7 @@ impl<'a> Reader<'a> {
         };
         let members = (0..zip.len()).into_par_iter().map_with(zip, |zip, index| {
             let origin = format!("{origin}!{}", zip.name(index));
-            match zip.member(index, is_binary, &self.unpacked) {
+            match zip.member(index, is_binary, &self.allowance) {
                 Ok(Some(bytes)) => self.file(&bytes, &origin, depth + 1),
                 Ok(None) => Haul::default(),
                 Err(error) => Haul::problem(&origin, format!("it cannot be unpacked: {error}")),
@@ -159,7 +171,7 @@ impl<'a> Reader<'a> {
     }
 
     fn host(&self, bytes: &Bytes, head: &[u8], origin: &str) -> Haul {
-        let contents = host::contents(bytes, head);
+        let contents = host::contents(bytes, head, &self.allowance);
         let mut haul = Haul { skipped_unlinked: contents.skipped_unlinked, ..Haul::default() };
         haul.problems.extend(contents.damage.into_iter().map(|message| Problem { origin: origin.to_owned(), message }));
         let mut cubins = vec![];
@@ -182,7 +194,10 @@ impl<'a> Reader<'a> {
                 haul.lto_entries += of_kind(EntryKind::Lto).count();
                 let newest = self.archs.iter().min().copied().unwrap_or(Arch::new(u32::MAX));
                 match ptx_for(newest) {
-                    Some(ptx) => haul.loose_ptx.push((origin.to_owned(), ptx.arch, ptx.payload.clone())),
+                    Some(ptx) => match self.allowance.take(ptx.payload.len()) {
+                        Ok(()) => haul.loose_ptx.push((origin.to_owned(), ptx.arch, ptx.payload.clone())),
+                        Err(why) => haul = haul.join(Haul::problem(origin, format!("its PTX cannot be read: {why}"))),
+                    },
                     None => haul.other_archs.extend(of_kind(EntryKind::Ptx).map(|ptx| ptx.arch)),
                 }
             }
@@ -200,7 +215,9 @@ impl<'a> Reader<'a> {
 
     /// `listed` is the architecture that a fat binary gives, which alone has the suffix `f`.
     pub fn module(&self, module: Module, listed: Option<Arch>, origin: &str, data_section: Option<&str>) -> Haul {
-        let cubin = match module.cubin.unpacked(cubin::read).flatten() {
+        let allowed =
+            if module.cubin.len() > MAX_MODULE_BYTES { Ok(()) } else { self.allowance.take(module.cubin.len()) };
+        let cubin = match allowed.and_then(|()| module.cubin.unpacked(cubin::read)).flatten() {
             Ok(cubin) => cubin,
             Err(why) => {
                 let at = module.cubin.stored.start();

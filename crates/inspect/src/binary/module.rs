@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt;
 
 use super::bytes::Bytes;
-use super::limits::MAX_MODULE_BYTES;
+use crate::limits::MAX_MODULE_BYTES;
 
 /// One compiled unit of device code.
 pub struct Module {
@@ -50,6 +50,7 @@ pub(crate) enum Packing {
 thread_local! {
     /// Reused, because fresh pages for each cubin cost as much as decompressing it.
     static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(vec![]) };
+    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
 impl Payload {
@@ -57,11 +58,19 @@ impl Payload {
         Payload { stored, packing: None }
     }
 
+    /// Its size once unpacked.
+    pub fn len(&self) -> u64 {
+        self.packing.map_or(0, |(_, size)| size).max(self.stored.len())
+    }
+
     /// Calls `visit` with the unpacked bytes.
     pub fn unpacked<T>(&self, visit: impl FnOnce(&[u8]) -> T) -> Result<T, String> {
-        let size = self.packing.map_or(0, |(_, size)| size).max(self.stored.len());
+        let size = self.len();
         if size > MAX_MODULE_BYTES {
-            return Err(format!("it unpacks to {size} bytes, and the limit for one module is {MAX_MODULE_BYTES}"));
+            return Err(format!(
+                "it unpacks to {size} bytes, and the limit for one module is {} MiB",
+                MAX_MODULE_BYTES >> 20
+            ));
         }
         let stored = self.stored.all().map_err(|error| error.to_string())?;
         let Some((packing, size)) = self.packing else { return Ok(visit(&stored)) };
@@ -72,9 +81,9 @@ impl Payload {
         let into = &mut scratch[..size as usize];
         let written = match packing {
             Packing::Lz4 => lz4_flex::block::decompress_into(&stored, into).map_err(|e| format!("bad LZ4 data ({e})")),
-            Packing::Zstd => {
-                zstd::bulk::decompress_to_buffer(&stored, into).map_err(|e| format!("bad zstd data ({e})"))
-            }
+            Packing::Zstd => ZSTD
+                .with_borrow_mut(|zstd| zstd.decompress_to_buffer(&stored, into))
+                .map_err(|e| format!("bad zstd data ({e})")),
         }?;
         let result = visit(&into[..written]);
         SCRATCH.set(scratch);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Finding, Outcome};
 use crate::render::grid::{Content, Grid};
-use crate::render::{Format, Style, cell, write_list};
+use crate::render::{Format, Style, cell, wrap, write_list};
 use crate::report::{Location, SCHEMA};
 use crate::text::{count, grouped, printable};
 
@@ -57,14 +57,19 @@ impl Named<'_> {
 
     /// All of it in one sentence, but for its places.
     fn sentence(&self) -> String {
-        let Finding { outcome, rule, message, cause, .. } = self.finding;
+        self.verdict() + &self.finding.cause.as_ref().map_or(String::new(), |cause| format!(": {cause}"))
+    }
+
+    /// The sentence without its cause.
+    fn verdict(&self) -> String {
+        let Finding { outcome, rule, message, .. } = self.finding;
         let subject = if self.name.is_empty() { String::new() } else { self.subject() + ": " };
         let expected = if rule.contains("baseline") || *outcome == Outcome::Stale {
             String::new()
         } else {
             format!(" (expected {rule})")
         };
-        format!("{subject}{message}{expected}{}", cause.as_ref().map_or(String::new(), |cause| format!(": {cause}")))
+        format!("{subject}{message}{expected}")
     }
 
     /// The line that a reader should look at first.
@@ -112,7 +117,13 @@ fn lines(named: &[Named], style: &Style) -> String {
             if style.colour { format!("\x1b[{colour}m{}\x1b[0m", word(outcome)) } else { word(outcome).to_owned() };
         let line = named.place().map_or(String::new(), |place| format!(":{}", place.line));
         let place = named.file().map_or(String::new(), |file| format!("{file}{line}: "));
-        out += &format!("{}{label}: {}\n", printable(&place), printable(&named.sentence()));
+        out += &format!("{}{label}: {}\n", printable(&place), printable(&named.verdict()));
+        let cause = named
+            .finding
+            .cause
+            .iter()
+            .flat_map(|cause| wrap(&printable(cause), style.width.unwrap_or(120).max(40) - 4));
+        out.extend(cause.map(|line| format!("    {line}\n")));
     }
     if let Some(more @ 1..) = notable(named).count().checked_sub(top) {
         out += &format!("{} more; --all lists them.\n", grouped(more as u64));

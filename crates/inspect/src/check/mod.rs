@@ -34,8 +34,8 @@ pub struct Expectation {
 pub enum Target {
     /// The kernels whose name and architecture match these globs, from one input or from any.
     Matching { kernel: String, arch: Option<String>, origin: Option<String> },
-    /// The kernels with these ids.
-    Ids(Vec<usize>),
+    /// The kernels with these ids, and what to call them if there are none.
+    Ids(Vec<usize>, String),
 }
 
 impl Target {
@@ -59,7 +59,7 @@ impl Target {
 
     fn has(&self, candidate: &Kernel) -> bool {
         match self {
-            Target::Ids(ids) => ids.contains(&candidate.id),
+            Target::Ids(ids, _) => ids.contains(&candidate.id),
             Target::Matching { kernel, origin, .. } => {
                 self.has_arch(candidate.arch.as_deref())
                     && origin.as_ref().is_none_or(|origin| *origin == candidate.origin)
@@ -72,7 +72,7 @@ impl Target {
         match self {
             Target::Matching { kernel, arch: Some(arch), .. } => format!("`{kernel}` on {arch}"),
             Target::Matching { kernel, .. } => format!("`{kernel}`"),
-            Target::Ids(_) => "this block".into(),
+            Target::Ids(_, description) => description.clone(),
         }
     }
 }
@@ -272,7 +272,7 @@ fn add_causes(found: &mut [(Option<&Kernel>, Finding)]) -> Result<()> {
             let place = cause.file.zip(cause.line);
             finding.cause_place =
                 place.map(|(file, line)| Location { file: crate::sources::shown(&file), line, column: cause.column });
-            finding.cause = Some(format!("{} ({})", cause.message, cause.cause));
+            finding.cause = Some(format!("{} [{}]", cause.message, cause.cause));
         }
     }
     Ok(())

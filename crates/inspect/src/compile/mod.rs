@@ -6,6 +6,7 @@ mod flags;
 use std::path::Path;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
 use crate::input::{Options, read_cubin};
@@ -67,7 +68,7 @@ fn choose_archs(options: &Options, flags: &mut Flags, mut implied: Vec<Arch>) ->
     if implied.is_empty() {
         return Ok(vec![DEFAULT_ARCH]);
     }
-    if let Some(oldest) = tools::oldest_arch()? {
+    if let Some(&oldest) = tools::archs()?.first() {
         for arch in implied.iter_mut().filter(|arch| **arch < oldest) {
             flags.notes.push(format!("the toolkit has dropped {arch}, so {oldest} stands in for it"));
             *arch = oldest;
@@ -90,7 +91,7 @@ fn build(
         Ok(built) => read_built(built, arch, origin),
         Err(Error::Refused(why)) => {
             let notes: String = report.notes.iter().map(|note| format!("\nnote: {note}")).collect();
-            Err(Error::Refused(format!("{origin} does not compile for {arch}: {why}{notes}")))
+            Err(Error::Refused(format!("{origin} does not compile for {arch}: {}{notes}", complaint(&why, arch))))
         }
         Err(missing) => Err(missing),
     });
@@ -100,11 +101,36 @@ fn build(
     Ok(report)
 }
 
+/// What a compiler said, without the errors that follow from the first few.
+fn complaint(said: &str, arch: Arch) -> String {
+    const MOST_LINES: usize = 24;
+    let is_about_arch = said.contains("Unsupported gpu architecture") || said.contains("for option 'gpu-name'");
+    match tools::archs() {
+        Ok(known) if is_about_arch && !known.is_empty() => {
+            let hint = if arch < known[0] { "; for it, set LOOPGLASS_CUDA to an older toolkit" } else { "" };
+            let known: Vec<String> = known.iter().filter(|arch| arch.suffix.is_none()).map(Arch::to_string).collect();
+            format!("the toolkit has only {}{hint}", known.join(", "))
+        }
+        _ => {
+            let more =
+                said.lines().count().checked_sub(MOST_LINES + 1).map(|more| format!("and {} more lines", more + 1));
+            said.lines().take(MOST_LINES).chain(more.as_deref()).collect::<Vec<_>>().join("\n")
+        }
+    }
+}
+
 /// The cubin's functions, and from the log those that were copied into their callers.
 fn read_built(built: Built, arch: Arch, origin: &str) -> Result<Report> {
     let mut report = read_cubin(built.cubin, built.ptx, origin)?;
     report.retain(|kernel| kernel.code.is_some());
-    for function in logs::read(&built.log).kernels.into_iter().filter(|logged| logged.kind == Kind::Function) {
+    let (kernels, functions): (Vec<Kernel>, _) =
+        logs::read(&built.log).kernels.into_iter().partition(|logged| logged.kind == Kind::Kernel);
+    // In the cubin, a kernel's frame includes those of the functions that it calls through pointers.
+    let frames: FxHashMap<String, Option<u64>> = kernels.into_iter().map(|k| (k.symbol, k.stack_bytes)).collect();
+    for kernel in &mut report.kernels {
+        kernel.stack_bytes = frames.get(&kernel.symbol).copied().flatten().or(kernel.stack_bytes);
+    }
+    for function in functions {
         let figures = |k: &Kernel| (k.stack_bytes, k.spill_store_bytes, k.spill_load_bytes);
         match report
             .kernels
@@ -120,8 +146,10 @@ fn read_built(built: Built, arch: Arch, origin: &str) -> Result<Report> {
         }
     }
     report.kernels.iter_mut().for_each(|kernel| kernel.arch = Some(arch.to_string()));
-    report.kernels.sort_by(|a, b| (a.kind, &a.symbol).cmp(&(b.kind, &b.symbol)));
+    crate::names::name_all(&mut report.kernels);
+    report.kernels.sort_by_cached_key(|kernel| (kernel.kind, crate::names::without_parameters(&kernel.name)));
     report.renumber();
+    report.notes.extend(built.note.map(|note| format!("{origin}: {note}")));
     let warnings = built.log.lines().filter(|line| line.starts_with("ptxas warning"));
     report.notes.extend(warnings.map(|warning| format!("{origin}, {arch}: {warning}")));
     Ok(report)

@@ -61,7 +61,7 @@ fn for_people(diff: &Diff, style: &Style) -> String {
     let pairs = &changed[..changed.len().min(top)];
     let names = pair_names(pairs, style);
     if !pairs.is_empty() {
-        out += &format!("\n{}", style.grid(&table(pairs, &names)));
+        out += &format!("\n{}", style.fitted_grid(table(pairs, &names), &["bars", "const", "code", "threads"]));
         out += &more(changed.len(), top);
     }
     for (title, kernels) in
@@ -71,7 +71,11 @@ fn for_people(diff: &Diff, style: &Style) -> String {
         crate::render::Order::Worst.sort(&mut worst);
         worst.truncate(top);
         let grid = crate::render::kernel_table(&worst, &style.names(worst.iter().copied()));
-        out += &format!("\n{title}:\n\n{}{}", style.grid(&grid), more(kernels.len(), top));
+        out += &format!(
+            "\n{title}:\n\n{}{}",
+            style.fitted_grid(grid, &["bars", "const", "code"]),
+            more(kernels.len(), top)
+        );
     }
 
     let mut details = String::new();

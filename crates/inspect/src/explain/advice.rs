@@ -63,6 +63,12 @@ pub(super) fn of_object(verdict: &Verdict) -> Cause {
             "Give the loop a constant bound (the array's length, or a template parameter), unroll it, and guard the \
              body with `if (i < n)`. If the array must grow with the data, move it to shared memory.",
         ),
+        Reason::RuntimeIndex(Index::Search) => cause(
+            "runtime_index",
+            "a local array is indexed by the counter of a loop that may stop early and was not unrolled",
+            "Let the loop run to its end, with a flag in place of the exit, and put `#pragma unroll` on it. If the array \
+             is too large for the registers, read the elements from where it was filled.",
+        ),
         Reason::RuntimeIndex(index) => cause(
             "runtime_index",
             format!(
@@ -71,7 +77,7 @@ pub(super) fn of_object(verdict: &Verdict) -> Cause {
                     Index::Parameter => "comes from a parameter",
                     Index::Thread => "comes from the thread's index",
                     Index::Condition => "is chosen by a run-time condition",
-                    Index::Memory | Index::Counter => "is read at run time",
+                    Index::Memory | Index::Counter | Index::Search => "is read at run time",
                 }
             ),
             match index {
@@ -103,7 +109,13 @@ pub(super) fn of_object(verdict: &Verdict) -> Cause {
                  a short window of it, recompute its elements, or share it out among the threads of a warp."
             },
         ),
-        Reason::Unexplained => unexplained("Look at the accesses listed, or at `loopglass inspect --sass`."),
+        Reason::Volatile => cause(
+            "volatile",
+            "a local variable is `volatile`, so each of its reads and writes goes to memory",
+            "No other thread can see a local variable, so drop `volatile` from it. If it is there to fix the order of \
+             operations, use `asm volatile(\"\" : \"+r\"(x))`, which needs no memory.",
+        ),
+        Reason::Unexplained => unexplained(),
     }
 }
 
@@ -133,12 +145,36 @@ pub(super) fn debug_build() -> Cause {
     )
 }
 
-pub(super) fn unexplained(advice: &str) -> Cause {
-    cause("unexplained", "no known cause accounts for this use of the stack", advice)
+pub(super) fn dynamic_allocation() -> Cause {
+    cause(
+        "dynamic_allocation",
+        "`alloca` grows the stack at run time, by bytes that are in none of the compiler's figures",
+        "Give the array a constant length, or use a part of the block's dynamic shared memory.",
+    )
+}
+
+pub(super) fn unexplained() -> Cause {
+    cause(
+        "unexplained",
+        "no known cause accounts for this use of the stack",
+        "Look at the accesses listed, or at `loopglass inspect --sass`.",
+    )
+}
+
+/// For an input that lacks what would show the cause.
+pub(super) fn needs_ptx(has_code: bool) -> Cause {
+    match has_code {
+        true => cause("unexplained", "the binary has no PTX, without which the cause cannot be told", REBUILD),
+        false => cause(
+            "unexplained",
+            "the input has figures but no code, so the cause cannot be told",
+            "Run `explain` on the `.cu` or `.ptx` file, or on a binary built with `-lineinfo`.",
+        ),
+    }
 }
 
 pub(super) fn register_spill(kernel: &Kernel, stores: u64, loads: u64, in_loop: bool) -> Cause {
-    let place = if in_loop { ", inside a loop" } else { "" };
+    let place = if in_loop { ", partly inside a loop" } else { "" };
     let fewer = "keep fewer values live at once: unroll less, split the loop, or recompute what is cheap";
     let (room, advice) = match (kernel.register_limit, kernel.launch_bound) {
         (Some(limit), Some(threads)) => (
@@ -160,7 +196,7 @@ pub(super) fn register_spill(kernel: &Kernel, stores: u64, loads: u64, in_loop: 
     };
     cause(
         "register_spill",
-        format!("more values are live than fit in {room}: {stores} bytes of spill stores and {loads} of loads{place}"),
+        format!("more values are live than fit in {room}, so {stores} bytes are stored and {loads} loaded{place}"),
         advice,
     )
 }

@@ -25,10 +25,14 @@ use crate::{Error, Result};
 use objects::{Reason, Verdict};
 use values::Values;
 
-/// Fills in `causes` and `notes` for every kernel. Those of a saved report are kept.
+/// Fills in `causes` and `notes` for every kernel. Those that it has already are kept.
 pub fn explain(report: &mut Report) -> Result<()> {
     let kernels = &report.kernels;
-    let modules = sass::by_module(kernels.iter());
+    let mut modules = sass::by_module(kernels.iter());
+    modules.retain_mut(|(_, members)| {
+        members.retain(|&at| kernels[at].causes.is_none());
+        !members.is_empty()
+    });
     let explained = crate::pool::install(|| {
         let work = modules.par_iter().with_max_len(1);
         work.map(|(module, members)| explain_module(module, members.iter().map(|&at| &kernels[at]).collect()))
@@ -91,8 +95,7 @@ fn without_code(kernel: &Kernel) -> Vec<Cause> {
     let Some((stores, loads)) =
         spills(kernel).filter(|&(stores, _)| kernel.stack_bytes.is_none_or(|frame| frame <= stores + 16))
     else {
-        let advice = "The figures alone do not show the cause. Run `explain` on the `.cu` or `.ptx` file, or on a binary built with `-lineinfo`.";
-        return vec![Cause { bytes: kernel.stack_bytes, ..advice::unexplained(advice) }];
+        return vec![Cause { bytes: kernel.stack_bytes, ..advice::needs_ptx(false) }];
     };
     let mut cause = advice::cause(
         "register_spill",
@@ -160,7 +163,7 @@ struct Suspect<'r, 'p, 'a> {
 
 impl<'p, 'a> Program<'p, 'a> {
     fn explain(&self, kernel: &Kernel, code: Option<&Sass>) -> Findings {
-        let frame = kernel.stack_bytes.unwrap_or(0);
+        let frame = self.frame(kernel);
         let reached = self.reach(kernel);
         let mut causes: Vec<Cause> = vec![];
         let mut notes = vec![];
@@ -171,7 +174,8 @@ impl<'p, 'a> Program<'p, 'a> {
         let suspects = reached
             .iter()
             .flat_map(|owner| objects::judge(&owner.values).into_iter().map(move |verdict| Suspect { owner, verdict }));
-        let (kept, promoted) = self.split_kept(kernel, code, suspects.collect());
+        let (mut kept, promoted) = self.split_kept(kernel, code, suspects.collect());
+        absorb_bystanders(&mut kept);
         let own_bytes: u64 = kept.iter().filter(|s| self.in_own_frame(kernel, s)).map(|s| s.verdict.bytes).sum();
         for cause in kept.iter().map(|suspect| self.cause_of(kernel, suspect)) {
             let same = |other: &&mut Cause| {
@@ -188,16 +192,20 @@ impl<'p, 'a> Program<'p, 'a> {
             cause.bytes = cause.bytes.map(|bytes| bytes.min(frame));
         }
         causes.extend(self.recursions(&reached));
-        causes.extend(self.spill_causes(kernel, code, &reached, frame.saturating_sub(own_bytes)));
-        if causes.is_empty() && uses_stack(kernel) {
-            let advice = if reached.is_empty() {
-                advice::REBUILD
-            } else {
-                "Look at the accesses listed, or at `loopglass inspect --sass`."
-            };
-            let bytes = kernel.stack_total_bytes.max(kernel.stack_bytes);
-            let accesses = local_accesses(code).map(|i| evidence(i.text(), &i.chain)).collect();
-            causes.push(Cause { bytes, accesses, ..advice::unexplained(advice) });
+        let allocates = reached.iter().flat_map(|owner| &owner.values.function.instructions);
+        let allocates = allocates.filter(|instruction| instruction.operation() == "alloca");
+        causes.extend(allocates.map(|instruction| placed(advice::dynamic_allocation(), &instruction.chain)));
+
+        // Without PTX, what the spills do not account for may be anything.
+        let unmarked = || local_accesses(code).filter(|instruction| !instruction.spill);
+        let has_more = reached.is_empty() && unmarked().next().is_some();
+        let spilled = if has_more { spills(kernel).map_or(0, |(stores, _)| stores) } else { u64::MAX };
+        causes.extend(self.spill_causes(kernel, code, &reached, frame.saturating_sub(own_bytes).min(spilled)));
+        if has_more || causes.is_empty() && uses_stack(kernel) {
+            let cause = if reached.is_empty() { advice::needs_ptx(true) } else { advice::unexplained() };
+            let bytes = kernel.stack_total_bytes.max(kernel.stack_bytes).filter(|_| causes.is_empty());
+            let accesses = unmarked().map(|i| evidence(i.text(), &i.chain)).collect();
+            causes.push(Cause { bytes: bytes.filter(|&bytes| bytes > 0), accesses, ..cause });
         }
         for cause in
             causes.iter_mut().filter(|cause| cause.line.is_none() && !self.has_lines && cause.advice != advice::REBUILD)
@@ -216,6 +224,13 @@ impl<'p, 'a> Program<'p, 'a> {
         let mut seen = FxHashSet::default();
         notes.retain(|note| seen.insert((note.note.clone(), note.file.clone(), note.line)));
         (causes, notes)
+    }
+
+    /// The frame that the cubin shows. Unlike the compiler's log, it includes those of the callees that were copied in.
+    fn frame(&self, kernel: &Kernel) -> u64 {
+        let section = kernel.code.as_ref().map(|code| code.symbol_index);
+        let own = self.compiled.iter().find(|other| Some(other.symbol_index) == section && !other.is_copy);
+        own.and_then(|own| own.kernel.stack_bytes).unwrap_or(0)
     }
 
     /// The kernel's function first, then all that it calls.
@@ -288,7 +303,7 @@ impl<'p, 'a> Program<'p, 'a> {
         code: Option<&Sass>,
         suspects: Vec<Suspect<'r, 'p, 'a>>,
     ) -> (Vec<Suspect<'r, 'p, 'a>>, Vec<Suspect<'r, 'p, 'a>>) {
-        let frame = kernel.stack_bytes.unwrap_or(0);
+        let frame = self.frame(kernel);
         let own = || suspects.iter().filter(|suspect| self.in_own_frame(kernel, suspect));
         let wanted: u64 = own().map(|suspect| suspect.verdict.bytes).sum();
         let wanted_by_user: u64 =
@@ -371,6 +386,10 @@ impl<'p, 'a> Program<'p, 'a> {
             self.compiled.iter().partition(|other| Some(other.symbol_index) == section);
         let mut causes = vec![];
         for (part, (stores, loads)) in here.iter().filter_map(|part| Some((part, spills(&part.kernel)?))) {
+            // The routines that ptxas adds, for division and its like, spill for the same reason as their caller.
+            if part.kernel.symbol.starts_with("__cuda_") && !causes.is_empty() {
+                continue;
+            }
             let function = part.is_copy.then(|| part.kernel.symbol.clone());
             let (depth, chain) = code.map(|code| hottest_spill(code, function.as_deref())).unwrap_or_default();
             let cause = placed(advice::register_spill(kernel, stores, loads, depth > 0), &chain);
@@ -388,6 +407,23 @@ impl<'p, 'a> Program<'p, 'a> {
             }
         }
         causes
+    }
+}
+
+/// An object with only constant addresses stays in memory if it is part of its neighbour, or if ptxas cannot rule out
+/// that its neighbour's pointer reaches it. Either way the neighbour's cause is its own.
+fn absorb_bystanders(kept: &mut Vec<Suspect>) {
+    let has_reason = |suspect: &Suspect| suspect.verdict.reason != Reason::Unexplained;
+    let mut at = 0;
+    while at < kept.len() {
+        let is_host = |&other: &usize| has_reason(&kept[other]) && std::ptr::eq(kept[other].owner, kept[at].owner);
+        match (0..at).rev().chain(at + 1..kept.len()).find(is_host).filter(|_| !has_reason(&kept[at])) {
+            Some(host) => {
+                kept[host].verdict.bytes += kept[at].verdict.bytes;
+                kept.remove(at);
+            }
+            None => at += 1,
+        }
     }
 }
 
@@ -442,9 +478,10 @@ fn evidence(instruction: String, chain: &[Location]) -> Evidence {
 
 /// A `break` often has no instruction of its own, so its test gets the blame. With the source at hand, move on to it.
 fn point_at_exit(cause: &mut Cause, sources: &Sources) {
-    const MOST_LINES_BELOW: u32 = 6;
-    let (Some(file), Some(line)) = (&cause.file, cause.line) else { return };
-    for line in line..=line.saturating_add(MOST_LINES_BELOW) {
+    const MOST_LINES_BELOW: u32 = 12;
+    let (Some(file), Some(first)) = (&cause.file, cause.line) else { return };
+    let mut depth = 0;
+    for line in first..=first.saturating_add(MOST_LINES_BELOW) {
         let Some(text) = sources.line(file, line) else { return };
         let code = text.split("//").next().unwrap_or(&text);
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -454,6 +491,11 @@ fn point_at_exit(cause: &mut Cause, sources: &Sources) {
         if let Some((at, _)) = ["break", "return", "goto"].iter().find_map(|word| code.match_indices(word).find(whole))
         {
             (cause.line, cause.column) = (Some(line), Some(code[..at].chars().count() as u32 + 1));
+            return;
+        }
+        depth += code.matches('{').count() as isize - code.matches('}').count() as isize;
+        // The test of a `while` is the exit itself, and past the test's block the loop may have ended.
+        if depth < 0 || line == first && code.match_indices("while").any(|found| whole(&found)) {
             return;
         }
     }

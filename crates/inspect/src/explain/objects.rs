@@ -3,10 +3,14 @@
 //! An object gets one reason: the first that applies in the order of `Reason`. An array that is filled in a long loop
 //! and then indexed by data would stay in memory even if the loop were unrolled, so the index is to blame.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
 use rustc_hash::FxHashMap;
 
 use super::values::{Slice, Values, carried};
-use crate::ptx::{self, Instruction};
+use crate::flow::Loop;
+use crate::ptx::{self, Chain, Instruction};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reason<'a> {
@@ -20,6 +24,7 @@ pub(super) enum Reason<'a> {
     RuntimeIndex(Index),
     EarlyExit,
     LoopNotUnrolled,
+    Volatile,
     Unexplained,
 }
 
@@ -31,6 +36,8 @@ pub(super) enum Index {
     Thread,
     /// The counter of a loop whose turns depend on data.
     Counter,
+    /// The counter of a loop that has a constant bound, but may also be left early.
+    Search,
     /// A choice between constants.
     Condition,
 }
@@ -62,6 +69,7 @@ pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
         if let Some((base, offset)) = instruction.address().filter(|_| !instruction.has("param")) {
             for object in values.objects_at(base, offset) {
                 accesses[object].push(at);
+                reasons[object].extend(instruction.has("volatile").then_some((Reason::Volatile, at)));
                 let found = indexings.entry(base).or_insert_with(|| indexing(values, base));
                 reasons[object].extend(found.iter().map(|(reason, blamed)| (reason.clone(), blamed.unwrap_or(at))));
             }
@@ -72,8 +80,11 @@ pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
                 reasons[object].push(escape(values, at));
             }
         }
-        for object in chosen_between(values, at) {
-            reasons[object].push((Reason::PointerChoice, at));
+    }
+    let elements = array_elements(values, &accesses);
+    for at in 0..values.function.instructions.len() {
+        for object in chosen_between(values, at, &elements) {
+            reasons[object].push((Reason::PointerChoice, choice_site(values, at)));
         }
     }
 
@@ -113,8 +124,40 @@ fn escape<'a>(values: &Values<'_, 'a>, at: usize) -> (Reason<'a>, usize) {
     }
 }
 
+/// Marks the objects that are really the elements of one array, whose addresses the compiler has taken one by one.
+///
+/// Each is as large as one access, and pointers range over a row of three or more.
+fn array_elements(values: &Values, accesses: &[Vec<usize>]) -> Vec<bool> {
+    let is_single =
+        |object: usize| accesses[object].iter().any(|&at| values.at(at).bytes() == values.objects[object].bytes);
+    let mut elements = vec![false; accesses.len()];
+    for objects in values.pointer_targets().filter(|objects| objects.len() >= 3) {
+        if objects.iter().filter(|&&object| is_single(object)).count() + 1 >= objects.len() {
+            objects.iter().for_each(|&object| elements[object] = true);
+        }
+    }
+    elements
+}
+
+/// The instruction that stands for the choice of which `at` is one side.
+fn choice_site(values: &Values, at: usize) -> usize {
+    let sides = values.at(at).results().next().map_or(&[][..], |result| values.definitions(result));
+    // A copy that was made for a join has no line of its own, only that of whatever stands before it.
+    let is_copy = |i: &Instruction| {
+        matches!(i.operation(), "mov" | "cvta") || matches!(i.operands.get(1), Some(&("%SP" | "%SPL")))
+    };
+    let computed = sides.iter().copied().find(|&side| !is_copy(values.at(side)));
+    let is_branch = |&before: &usize| values.at(before).operation() == "bra" && values.at(before).guard.is_some();
+    let test =
+        || match sides.last().and_then(|&last| values.flow.loop_at(last)).filter(|around| !around.contains(sides[0])) {
+            Some(around) => around.latches.first().copied(),
+            None => (0..*sides.last()?).rev().find(is_branch),
+        };
+    computed.or_else(test).unwrap_or(at)
+}
+
 /// The objects that the instruction at `at` offers as one alternative among pointers to different things.
-fn chosen_between(values: &Values, at: usize) -> Vec<usize> {
+fn chosen_between(values: &Values<'_, '_>, at: usize, elements: &[bool]) -> Vec<usize> {
     let instruction = values.at(at);
     let Some(result) = instruction.results().next() else { return vec![] };
     let objects = values.objects_at(result, 0);
@@ -134,7 +177,11 @@ fn chosen_between(values: &Values, at: usize) -> Vec<usize> {
                 && (sources.is_empty() || sources.iter().any(is_pointer))
         })
     };
-    if mixes || objects.len() > 1 { objects } else { vec![] }
+    let is_indexing = || {
+        objects.iter().all(|&object| elements[object])
+            || objects.len() > 2 && indexing(values, result).iter().any(|(reason, _)| *reason == Reason::EarlyExit)
+    };
+    if mixes || objects.len() > 1 && !is_indexing() { objects } else { vec![] }
 }
 
 /// What keeps the address in `base` from being a constant, with the instruction to blame if that is not the access.
@@ -152,8 +199,8 @@ fn indexing<'a>(values: &Values<'_, 'a>, base: &'a str) -> Vec<(Reason<'a>, Opti
     let decided_by_data = |&at: &usize| !values.slice(values.at(at).operands.last().copied(), true).inputs.is_empty();
     let chooses = slice.selects.iter().any(decided_by_data);
 
-    let reason = if !steps.iter().all(|&(_, at)| counts_to_a_constant(values, at)) {
-        Reason::RuntimeIndex(Index::Counter)
+    let reason = if let Some(index) = steps.iter().filter_map(|&(_, at)| unknown_count(values, at)).min() {
+        Reason::RuntimeIndex(index)
     } else if let Some(blamed) = first_match(values, &joins, &slice).filter(|_| steps.is_empty()) {
         return blamed.into_iter().map(|at| (Reason::EarlyExit, Some(at))).collect();
     } else if chooses || joins.iter().any(|&name| !is_one_value(values, name)) {
@@ -180,13 +227,14 @@ fn is_one_value(values: &Values, name: &str) -> bool {
     texts.next().is_some_and(|first| texts.all(|other| other == first))
 }
 
-/// Whether the counter that is stepped at `at` runs through values that the compiler could know.
-fn counts_to_a_constant(values: &Values, at: usize) -> bool {
-    let Some(around) = values.flow.loop_at(at) else { return false };
+/// What keeps the compiler from knowing the values of the counter that is stepped at `at`, if anything does.
+fn unknown_count(values: &Values, at: usize) -> Option<Index> {
+    let steady = |around: &&Loop| values.at(at).guard.is_none() && values.flow.runs_every_turn(around, at);
+    let Some(around) = values.flow.loop_at(at).filter(steady) else { return Some(Index::Counter) };
     let conditions = values.flow.exits(around).filter_map(|exit| values.at(exit).guard);
-    values.at(at).guard.is_none()
-        && values.flow.runs_every_turn(around, at)
-        && values.slice(conditions, true).inputs.is_empty()
+    let (known, unknown): (Vec<&str>, Vec<&str>) =
+        conditions.partition(|&condition| values.slice([condition], true).inputs.is_empty());
+    (!unknown.is_empty()).then_some(if known.is_empty() { Index::Counter } else { Index::Search })
 }
 
 /// Recognises what is left of an unrolled loop that stops at its first match, and returns the instructions to blame.
@@ -213,6 +261,9 @@ fn first_match(values: &Values, joins: &[&str], slice: &Slice) -> Option<Vec<usi
         |&at: &usize| (at..values.function.instructions.len()).find(|&next| values.at(next).operation() == "bra");
     let test_of = |at| values.definitions(values.at(at).guard?).first().copied();
     let tests: Vec<usize> = choices.iter().filter_map(branch_after).filter_map(test_of).collect();
+    if is_switch(values, &tests) {
+        return None;
+    }
     let has_lines = choices.iter().chain(&tests).any(|&at| !values.at(at).chain.is_empty());
     if has_lines {
         most_repeated(values, &choices)
@@ -223,16 +274,23 @@ fn first_match(values: &Values, joins: &[&str], slice: &Slice) -> Option<Vec<usi
     }
 }
 
+/// Whether the tests compare one value with constants. The turns of a loop each test a value of their own.
+fn is_switch(values: &Values, tests: &[usize]) -> bool {
+    let compared = |&at: &usize| match values.at(at).operands[..] {
+        [_, value, constant] if ptx::integer(constant).is_some() => Some(value),
+        _ => None,
+    };
+    tests.first().and_then(compared).is_some_and(|first| tests.iter().all(|test| compared(test) == Some(first)))
+}
+
 /// The largest set of two or more of the instructions that come from one place in the source.
 fn most_repeated(values: &Values, instructions: &[usize]) -> Option<Vec<usize>> {
-    let mut distinct = instructions.to_vec();
-    distinct.sort_unstable();
-    distinct.dedup();
-    distinct.retain(|&at| !values.at(at).chain.is_empty());
-    let same_as = |&at: &usize| {
-        distinct.iter().copied().filter(|&other| values.at(other).chain == values.at(at).chain).collect::<Vec<_>>()
-    };
-    distinct.iter().rev().map(same_as).max_by_key(Vec::len).filter(|same| same.len() >= 2)
+    let mut by_place = BTreeMap::<&Chain, BTreeSet<usize>>::new();
+    for &at in instructions.iter().filter(|&&at| !values.at(at).chain.is_empty()) {
+        by_place.entry(&values.at(at).chain).or_default().insert(at);
+    }
+    let most = by_place.into_values().max_by_key(|same| (same.len(), Reverse(same.first().copied())))?;
+    (most.len() >= 2).then(|| most.into_iter().collect())
 }
 
 /// Whether the instruction at `at` stores something computed from a load that `test` accepts.

@@ -128,6 +128,11 @@ impl<'f, 'a> Values<'f, 'a> {
         }
     }
 
+    /// For each pointer into local memory, the objects that it may point into.
+    pub fn pointer_targets(&self) -> impl Iterator<Item = &[usize]> {
+        self.pointers.values().map(Vec::as_slice)
+    }
+
     /// The objects that `name + offset` may point into.
     pub fn objects_at(&self, name: &str, offset: i64) -> Vec<usize> {
         let Some(depot) = self.depots.get(name) else { return self.pointers.get(name).cloned().unwrap_or_default() };

@@ -32,9 +32,9 @@ fn read_fields(kernel: &mut Kernel, text: &str, arch: Option<Arch>) {
     let field = |name| after(text, name).and_then(number);
     kernel.arch = arch.map(|arch| arch.to_string());
     kernel.registers = field("REG:");
-    if kernel.registers == Some(0) {
-        // What it prints for a device function, whose figures it does not read.
-        (kernel.kind, kernel.registers) = (Kind::Function, None);
+    // Only a kernel has a bank of parameters. Of a device function it often prints no registers.
+    if kernel.registers == Some(0) || whole && !text.contains("CONSTANT[0]") {
+        (kernel.kind, kernel.registers) = (Kind::Function, kernel.registers.filter(|&count| count > 0));
     }
     kernel.stack_bytes = field("STACK:");
     kernel.stack_total_bytes = kernel.stack_bytes;

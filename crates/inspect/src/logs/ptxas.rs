@@ -72,7 +72,8 @@ impl Reader {
 
     fn open(&mut self, line: &Line, symbol: &str, kind: Kind, stage: Stage) -> &mut Record {
         let job = job_of(line.text);
-        let run = self.runs.iter().rposition(|run| *run == job).or(self.runs.len().checked_sub(1));
+        let mut recent = (0..self.runs.len()).rev().take(WINDOW);
+        let run = recent.find(|&run| self.runs[run] == job).or(self.runs.len().checked_sub(1));
         let mut found = Found::new(line, symbol);
         found.kernel.kind = kind;
         self.records.push_mut(Record { found, job, run, stage, line: line.number, usage: None })
@@ -98,7 +99,7 @@ impl Reader {
         let parts: Vec<&str> = rest.split(['\'', '"']).collect();
         // A name that was cut short names nothing, but its figures must not go to another kernel.
         let symbol = match parts[..] {
-            [_, symbol, _, ..] if !symbol.contains(' ') => symbol,
+            [_, symbol, _, ..] if !symbol.contains(' ') || is_demangled(symbol) => symbol,
             _ => "",
         };
         let arch = parts.get(3).filter(|arch| parts.len() > 4 && arch.parse::<Arch>().is_ok());
@@ -106,7 +107,11 @@ impl Reader {
     }
 
     fn properties(&mut self, line: &Line, rest: &str) {
-        let word = rest.split_whitespace().next().unwrap_or("");
+        let whole_rest = rest.split(" (target:").next().unwrap_or(rest).trim();
+        let word = match is_demangled(whole_rest.trim_matches(['\'', '"', ':'])) {
+            true => whole_rest,
+            false => rest.split_whitespace().next().unwrap_or(""),
+        };
         let symbol = word.trim_matches(['\'', '"', ':']);
         let announced = |exact: bool| {
             self.waiting(line, |record| {
@@ -121,7 +126,7 @@ impl Reader {
                 self.open(line, symbol, Kind::Kernel, Stage::Framed).found.kernel.arch = arch;
             }
             None => {
-                let whole = line.ended || rest.trim() != word;
+                let whole = line.ended || rest.trim() != word || word.ends_with(')');
                 self.open(line, if whole { symbol } else { "" }, Kind::Function, Stage::Named);
             }
         }
@@ -195,7 +200,8 @@ impl Reader {
         };
         let frame = after(line.text, "stack frame:").and_then(|rest| number_before(rest, "bytes"));
         let is_frame = line.text.contains("Local memory used");
-        let partner = self.warnings.iter().rposition(|found| found.kernel.symbol == symbol).filter(|&at| {
+        let mut recent = (0..self.warnings.len()).rev().take(WINDOW);
+        let partner = recent.find(|&at| self.warnings[at].kernel.symbol == symbol).filter(|&at| {
             let kernel = &self.warnings[at].kernel;
             if is_frame { kernel.stack_bytes.is_none() } else { kernel.spill_store_bytes.is_none() }
         });
@@ -213,7 +219,8 @@ impl Reader {
                 let arch_of = |other: &Record| other.found.kernel.arch.clone();
                 let same_run = |other: &&Record| other.run == record.run;
                 let before = self.records[..at].iter().rev().take(WINDOW).filter(same_run).find_map(arch_of);
-                let arch = before.or_else(|| self.records[at..].iter().take_while(same_run).find_map(arch_of));
+                let arch =
+                    before.or_else(|| self.records[at..].iter().take(WINDOW).take_while(same_run).find_map(arch_of));
                 self.records[at].found.kernel.arch = arch;
             }
             let record = &mut self.records[at];
@@ -229,6 +236,12 @@ impl Reader {
         found.extend(self.warnings);
         found
     }
+}
+
+/// Whether a name has been through `c++filt`, which is how it comes to have spaces.
+fn is_demangled(name: &str) -> bool {
+    let name = name.trim_end_matches(" const");
+    name.ends_with(')') && !name.starts_with("_Z") && !name.contains("bytes stack frame") && !name.contains("ptxas ")
 }
 
 fn job_of(text: &str) -> String {

@@ -142,7 +142,7 @@ pub(crate) fn without_parameters(name: &str) -> String {
 
 /// Whether `pattern` matches the kernel's symbol or its name, in full or with parts left off.
 pub fn matches(pattern: &str, kernel: &Kernel) -> bool {
-    if glob(pattern, &kernel.symbol) || glob(pattern, &kernel.name) {
+    if [&kernel.symbol, &kernel.name].into_iter().chain(&kernel.source_kernel).any(|name| glob(pattern, name)) {
         return true;
     }
     // Parsing is the costly part, and needless unless the pattern's words are in the name.

@@ -35,10 +35,9 @@ pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> 
     for group in clashes(&short) {
         let terms: Vec<&Term> = group.iter().map(|&i| &functions[i].term).collect();
         if terms.iter().any(|term| term.arguments != terms[0].arguments) {
-            for &i in &group {
-                let term = &functions[i].term;
+            for ((&i, term), differences) in group.iter().zip(&terms).zip(differences(&terms)) {
                 let head = launched_kernel(term).map_or(String::new(), |inner| format!("{} in ", inner.name));
-                short[i] = head + &differences(term, &terms);
+                short[i] = head + &differences;
             }
         }
     }
@@ -124,21 +123,30 @@ fn workers(term: &Term) -> Vec<&Term> {
     found
 }
 
-/// `term`, with `…` for each run of arguments that all of its namesakes among `peers` share.
-fn differences(term: &Term, peers: &[&Term]) -> String {
-    let alike: Vec<&Term> =
-        peers.iter().copied().filter(|p| p.name == term.name && p.arguments.len() == term.arguments.len()).collect();
-    if alike.iter().all(|peer| peer.arguments == term.arguments) {
-        return fitted(term, COMFORTABLE / 2);
+/// Each term, with `…` for each run of arguments that all of its namesakes share.
+fn differences(terms: &[&Term]) -> Vec<String> {
+    let mut namesakes: FxHashMap<(&str, usize), Vec<usize>> = FxHashMap::default();
+    for (at, term) in terms.iter().enumerate() {
+        namesakes.entry((&term.name, term.arguments.len())).or_default().push(at);
     }
-    let mut parts: Vec<String> = vec![];
-    for (at, argument) in term.arguments.iter().enumerate() {
-        let others: Vec<&Term> = alike.iter().map(|peer| &peer.arguments[at]).collect();
-        if others.iter().any(|&other| other != argument) {
-            parts.push(differences(argument, &others));
-        } else if parts.last().is_none_or(|last| last != "…") {
-            parts.push("…".into());
+    let mut texts = vec![String::new(); terms.len()];
+    for ((name, count), members) in namesakes {
+        if members.iter().all(|&at| terms[at].arguments == terms[members[0]].arguments) {
+            members.iter().for_each(|&at| texts[at] = fitted(terms[at], COMFORTABLE / 2));
+            continue;
+        }
+        let mut parts: Vec<Vec<String>> = vec![vec![]; members.len()];
+        for position in 0..count {
+            let arguments: Vec<&Term> = members.iter().map(|&at| &terms[at].arguments[position]).collect();
+            if arguments.iter().any(|&argument| argument != arguments[0]) {
+                parts.iter_mut().zip(differences(&arguments)).for_each(|(parts, text)| parts.push(text));
+            } else if parts[0].last().is_none_or(|last| last != "…") {
+                parts.iter_mut().for_each(|parts| parts.push("…".into()));
+            }
+        }
+        for (&at, parts) in members.iter().zip(parts) {
+            texts[at] = format!("{name}<{}>{}", parts.join(", "), terms[at].suffix);
         }
     }
-    format!("{}<{}>{}", term.name, parts.join(", "), term.suffix)
+    texts
 }

@@ -1,6 +1,6 @@
 //! What `explain` found, written like a compiler's diagnostics.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
@@ -35,11 +35,12 @@ fn as_cause(note: &Note) -> Cause {
 }
 
 fn for_people(report: &Report, style: &Style, sources: &Sources) -> String {
+    let callers = report.kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel);
+    let called: BTreeSet<_> = callers
+        .flat_map(|kernel| causes(kernel).iter().map(|cause| (&kernel.arch, cause.function.as_deref())))
+        .collect();
     let under_a_kernel = |function: &Kernel| {
-        let callers =
-            report.kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel && kernel.arch == function.arch);
-        let symbol = function.symbol.split('$').next();
-        function.kind == Kind::Function && callers.flat_map(causes).any(|cause| cause.function.as_deref() == symbol)
+        function.kind == Kind::Function && called.contains(&(&function.arch, function.symbol.split('$').next()))
     };
     let has_findings =
         |kernel: &&Kernel| (!causes(kernel).is_empty() || !kernel.notes.is_empty()) && !under_a_kernel(kernel);
@@ -52,7 +53,8 @@ fn for_people(report: &Report, style: &Style, sources: &Sources) -> String {
     let renderer = if style.colour && !markdown { Renderer::styled() } else { Renderer::plain() };
     let width = style.width.unwrap_or(120).clamp(50, 120);
     let mut out = String::new();
-    for (kernel, name) in kernels.iter().zip(style.names(kernels.iter().copied())) {
+    let names = style.names(kernels.iter().copied().chain(&report.kernels));
+    for (kernel, name) in kernels.iter().zip(names) {
         let mut text = String::new();
         let notes: Vec<Cause> = kernel.notes.iter().map(as_cause).collect();
         let findings = causes(kernel)
@@ -95,7 +97,8 @@ fn figures(kernel: &Kernel) -> String {
 
 fn diagnostic<'a>(level: Level<'a>, cause: &'a Cause, sources: &Sources, width: usize) -> Vec<Group<'a>> {
     let bytes = cause.bytes.map(|bytes| format!("{bytes} bytes"));
-    let mut group = Group::with_title(level.primary_title(printable(&cause.message)).id(printable(&cause.cause)));
+    let title = wrap(&printable(&cause.message), width.saturating_sub(cause.cause.len() + "warning[]: ".len()).max(30));
+    let mut group = Group::with_title(level.primary_title(title.join("\n")).id(printable(&cause.cause)));
     let own = cause.file.clone().zip(cause.line).map(|(file, line)| Location { file, line, column: cause.column });
     let mut remarks: Vec<String> = vec![];
     let mut groups = vec![];
@@ -125,7 +128,7 @@ fn diagnostic<'a>(level: Level<'a>, cause: &'a Cause, sources: &Sources, width: 
     remarks.extend(bytes.filter(|_| own.is_none()));
     remarks.extend(cause.function.as_ref().map(|callee| {
         format!(
-            "this is in the called function {}",
+            "this is in the called function `{}`",
             printable(&crate::names::base_name(&crate::names::demangle(callee)))
         )
     }));
@@ -169,8 +172,7 @@ fn summary(report: &Report, style: &Style) -> String {
     if affected.len() > 4 {
         let mut tally = BTreeMap::<&str, u64>::new();
         for kernel in affected {
-            let kinds: std::collections::BTreeSet<&str> =
-                causes(kernel).iter().map(|cause| cause.cause.as_str()).collect();
+            let kinds: BTreeSet<&str> = causes(kernel).iter().map(|cause| cause.cause.as_str()).collect();
             kinds.into_iter().for_each(|kind| *tally.entry(kind).or_default() += 1);
         }
         let mut grid = Grid::new([("cause", Content::Text), ("kernels", Content::Number)]);

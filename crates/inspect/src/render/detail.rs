@@ -16,19 +16,21 @@ const LABEL_WIDTH: usize = 16;
 pub(super) fn section(kernel: &Kernel, name: &str, style: &Style) -> String {
     let mut items = kernel.occupancy.as_ref().map_or(vec![], occupancy);
     items.extend(kernel.instructions.as_ref().map_or(vec![], instructions));
-    if !kernel.extra.is_empty() {
-        items.push((
-            "also",
-            kernel.extra.iter().map(|(name, value)| format!("{name} {value}")).collect::<Vec<_>>().join(", "),
-        ));
-    }
     if items.is_empty() {
         return String::new();
     }
     let arch = kernel.arch.as_ref().map_or(String::new(), |arch| format!(", {arch}"));
     if style.format == Format::Markdown {
-        let list: String =
-            items.iter().map(|(label, text)| format!("- {label}: {}\n", prose(&text.replace('\u{a0}', " ")))).collect();
+        let list: String = items
+            .iter()
+            .map(|(label, text)| {
+                format!(
+                    "{} {}\n",
+                    if label.is_empty() { "  -".into() } else { format!("- {label}:") },
+                    prose(&text.replace('\u{a0}', " "))
+                )
+            })
+            .collect();
         return format!("\n{}{}\n\n{list}", code(name), prose(&arch));
     }
     let mut out = format!("\n{}\n", printable(&format!("{name}{arch}")));
@@ -44,7 +46,7 @@ pub(super) fn section(kernel: &Kernel, name: &str, style: &Style) -> String {
 fn occupancy(occupancy: &Occupancy) -> Vec<(&'static str, String)> {
     let limit = |limit: &String| match limit.as_str() {
         "shared" => "shared memory".to_owned(),
-        "warps" | "blocks" => format!("the most {limit} that a multiprocessor holds"),
+        "warps" | "blocks" => format!("the hardware's cap on {limit}"),
         "block_size" => "the largest block allowed".to_owned(),
         other => other.to_owned(),
     };
@@ -93,7 +95,8 @@ fn instructions(code: &Instructions) -> Vec<(&'static str, String)> {
     for group in code.accesses.chunk_by(|a, b| (&a.space, &a.operation) == (&b.space, &b.operation)) {
         let widths: Vec<String> =
             group.iter().map(|access| format!("{} × {} bits", access.count, access.bits)).collect();
-        items.push(("access", format!("{} {}s: {}", group[0].space, group[0].operation, widths.join(", "))));
+        let label = if std::ptr::eq(&group[0], &code.accesses[0]) { "accesses" } else { "" };
+        items.push((label, format!("{} {}s: {}", group[0].space, group[0].operation, widths.join(", "))));
     }
     for found in &code.loops {
         let place = found.file.clone().zip(found.line).map(|(file, line)| Location { file, line, column: None });

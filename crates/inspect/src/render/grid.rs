@@ -16,6 +16,8 @@ pub struct Grid {
     columns: Vec<(String, Content)>,
     /// An empty cell is a figure that is unknown.
     rows: Vec<Vec<String>>,
+    /// Lines for a terminal, each with the row that it stands above.
+    headings: Vec<(usize, String)>,
 }
 
 /// A name is not cut below this width. If the terminal leaves less, names get lines of their own.
@@ -23,12 +25,25 @@ const NARROWEST_NAME: usize = 24;
 
 impl Grid {
     pub fn new<S: Into<String>>(columns: impl IntoIterator<Item = (S, Content)>) -> Grid {
-        Grid { columns: columns.into_iter().map(|(title, content)| (title.into(), content)).collect(), rows: vec![] }
+        let columns = columns.into_iter().map(|(title, content)| (title.into(), content)).collect();
+        Grid { columns, rows: vec![], headings: vec![] }
     }
 
     pub fn row(&mut self, cells: Vec<String>) {
         debug_assert_eq!(cells.len(), self.columns.len());
         self.rows.push(cells);
+    }
+
+    /// Turns a column into headings, one wherever its value changes. Only a terminal shows those.
+    pub fn grouped_by(mut self, title: &str) -> Grid {
+        let Some(column) = self.columns.iter().position(|(own, _)| own == title) else { return self };
+        for (at, row) in self.rows.iter().enumerate() {
+            if at == 0 || self.rows[at - 1][column] != row[column] {
+                self.headings.push((at, format!("{}:", printable(&row[column]))));
+            }
+        }
+        self.rows.iter_mut().for_each(|row| row[0].insert_str(0, "  "));
+        self.without(&[title])
     }
 
     /// Drops the columns that have nothing in them.
@@ -38,6 +53,26 @@ impl Grid {
 
     pub fn without(self, titles: &[&str]) -> Grid {
         self.dropping(|grid, at| titles.contains(&grid.columns[at].0.as_str()))
+    }
+
+    /// Drops columns, in the order of `spare`, while they would push ordinary names out of their rows. Returns those.
+    pub fn narrowed<'t>(mut self, width: usize, spare: &[&'t str]) -> (Grid, Vec<&'t str>) {
+        let needed = |grid: &Grid, without: &[&str]| -> usize {
+            let kept = grid.columns.iter().enumerate().filter(|(_, (title, _))| !without.contains(&title.as_str()));
+            let widths = kept.map(|(at, (title, content))| {
+                let widest = grid.rows.iter().map(|row| row[at].width()).max().unwrap_or(0).max(title.width());
+                if at > 0 && *content == Content::Name { widest.min(NARROWEST_NAME) } else { widest }
+            });
+            widths.map(|width| width + 2).sum::<usize>().saturating_sub(2)
+        };
+        let present: Vec<&str> =
+            spare.iter().copied().filter(|spare| self.columns.iter().any(|(title, _)| title == spare)).collect();
+        // If the names get lines of their own anyway, the figures have the rows to themselves.
+        let enough = |room: usize| (0..=present.len()).find(|&count| needed(&self, &present[..count]) <= room);
+        let names = self.rows.iter().map(|row| row[0].width().saturating_sub(self.columns[0].0.width())).max();
+        let count = enough(width).or_else(|| enough(width + names.unwrap_or(0))).unwrap_or(present.len());
+        self = self.without(&present[..count]);
+        (self, present[..count].to_vec())
     }
 
     fn dropping(mut self, unwanted: impl Fn(&Grid, usize) -> bool) -> Grid {
@@ -69,11 +104,15 @@ impl Grid {
         }
         // Cutting a name would lose what tells it from the next, so a long one goes above its figures.
         if let Some(&first) = widths.first() {
-            widths[0] = first.saturating_sub(excess(&widths)).max(rows[0][0].width());
+            let room = first.saturating_sub(excess(&widths));
+            widths[0] =
+                rows.iter().map(|row| row[0].width()).filter(|&own| own <= room).fold(rows[0][0].width(), usize::max);
         }
 
         let mut out = String::new();
-        for row in &rows {
+        let mut headings = self.headings.iter().peekable();
+        for (number, row) in rows.iter().enumerate() {
+            out.extend(headings.next_if(|(at, _)| at + 1 == number).map(|(_, heading)| elide(heading, width) + "\n"));
             let mut line = String::new();
             for (at, (cell, (_, content))) in row.iter().zip(&self.columns).enumerate() {
                 let cell = if at == 0 && cell.width() > widths[0] {
@@ -96,7 +135,7 @@ impl Grid {
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let rule =
             |&(_, content): &(String, Content)| if content == Content::Number { "--:" } else { "---" }.to_owned();
-        let mut out = line(self.columns.iter().map(|(title, _)| title.clone()).collect());
+        let mut out = line(self.columns.iter().map(|(title, _)| prose(title)).collect());
         out += &line(self.columns.iter().map(rule).collect());
         for row in &self.rows {
             let cells = row.iter().zip(&self.columns).map(|(cell, (_, content))| match content {
@@ -109,7 +148,7 @@ impl Grid {
     }
 
     pub fn csv(&self) -> String {
-        let mut out = self.columns.iter().map(|(title, _)| title.as_str()).collect::<Vec<_>>().join(",") + "\n";
+        let mut out = self.columns.iter().map(|(title, _)| csv_text(title)).collect::<Vec<_>>().join(",") + "\n";
         for row in &self.rows {
             let cells = row.iter().zip(&self.columns).map(|(cell, (_, content))| match content {
                 Content::Number => cell.clone(),

@@ -13,7 +13,7 @@ use crate::arch::Arch;
 use crate::figure::Figure;
 use crate::profiles;
 use crate::report::{Kernel, Kind, Report};
-use crate::text::{count, grouped};
+use crate::text::{count, grouped, printable};
 
 /// A report with more records than this is a library.
 const LIBRARY: usize = 60;
@@ -83,22 +83,28 @@ fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
     if is_extract {
         let mut heading = format!("The first {top} of {}", grouped(kernels.len() as u64));
         if !sorted {
-            Order::Worst.sort(&mut kernels);
-            let mut seen = BTreeSet::new();
-            kernels.retain(|kernel| seen.insert(&kernel.name));
-            heading = format!("The worst {}, each on its worst architecture", top.min(kernels.len()));
+            kernels = worst(kernels, &short, top);
+            heading = format!("The worst {}, varied across templates", top.min(kernels.len()));
         }
         out += &format!("{heading} (--all lists every one, --kernel chooses):\n\n");
         kernels.truncate(top);
+    } else if !sorted {
+        // A kernel's architectures go side by side.
+        let mut first = FxHashMap::default();
+        let places: Vec<usize> = (kernels.iter().enumerate())
+            .map(|(at, kernel)| *first.entry((&kernel.origin, &kernel.name)).or_insert(at))
+            .collect();
+        let mut placed: Vec<(usize, &Kernel)> = places.into_iter().zip(kernels).collect();
+        placed.sort_by_key(|&(place, _)| place);
+        kernels = placed.into_iter().map(|(_, kernel)| kernel).collect();
     }
     let names: Vec<String> = kernels.iter().map(|kernel| short[kernel.name.as_str()].clone()).collect();
     if !kernels.is_empty() {
         let table = kernel_table(&kernels, &names);
-        out += &style.grid(&if is_extract && !sorted {
-            table.without(&["const", "bars", "code", "threads"])
-        } else {
-            table
-        });
+        let table = if is_extract && !sorted { table.without(&["const", "bars", "code", "threads"]) } else { table };
+        let by_file = style.format == Format::Table && !is_extract && !sorted;
+        let table = if by_file { table.grouped_by("file") } else { table };
+        out += &style.fitted_grid(table, &["bars", "const", "code"]);
     }
     // The steps of occupancy are worth their lines for a few kernels only.
     for (kernel, name) in kernels.iter().zip(&names).filter(|(k, _)| k.instructions.is_some() || kernels.len() <= 4) {
@@ -109,23 +115,37 @@ fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
     out + gap + &measured
 }
 
+/// The `top` worst kernels, each on its worst architecture. One template's instances do not crowd out the others.
+fn worst<'a>(mut kernels: Vec<&'a Kernel>, short: &FxHashMap<&str, &String>, top: usize) -> Vec<&'a Kernel> {
+    const OF_ONE_TEMPLATE: usize = 2;
+    Order::Worst.sort(&mut kernels);
+    let mut seen = BTreeSet::new();
+    kernels.retain(|kernel| seen.insert(&kernel.name));
+    let mut instances = FxHashMap::<&str, usize>::default();
+    let (mut first, rest): (Vec<&Kernel>, Vec<&Kernel>) = kernels.into_iter().partition(|kernel| {
+        let listed = instances.entry(short[kernel.name.as_str()].split('<').next().unwrap_or("")).or_default();
+        *listed += 1;
+        *listed <= OF_ONE_TEMPLATE
+    });
+    // But no kernel that uses the stack gives way to one that does not.
+    first.extend(rest);
+    first.sort_by_key(|kernel| !crate::explain::uses_stack(kernel));
+    first.truncate(top);
+    Order::Worst.sort(&mut first);
+    first
+}
+
 pub(crate) fn kernel_table(kernels: &[&Kernel], names: &[String]) -> Grid {
     use Content::{Name, Number, Text};
     let origins: BTreeSet<&str> = kernels.iter().map(|kernel| kernel.origin.as_str()).collect();
-    let mut grid = Grid::new([
-        ("kernel", Name),
-        ("arch", Text),
-        ("regs", Number),
-        ("stack", Number),
-        ("spill st/ld", Number),
-        ("shared", Number),
-        ("const", Number),
-        ("bars", Number),
-        ("code", Number),
-        ("threads", Number),
-        ("occupancy", Number),
-        ("file", Name),
-    ]);
+    let (first, last) = (origins.first().copied().unwrap_or(""), origins.last().copied().unwrap_or(""));
+    let folders = first.match_indices('/').map(|(at, _)| at + 1);
+    let shared_folder = folders.take_while(|&end| last.starts_with(&first[..end])).last().unwrap_or(0);
+    let extras: BTreeSet<&str> = kernels.iter().flat_map(|kernel| kernel.extra.keys().map(String::as_str)).collect();
+    let figures = ["regs", "stack", "spill st/ld", "shared", "const", "bars", "code", "threads", "occupancy"];
+    let figures = figures.into_iter().chain(extras.iter().copied()).map(|title| (printable(title), Number));
+    let leading = [("kernel".into(), Name), ("arch".into(), Text)];
+    let mut grid = Grid::new(leading.into_iter().chain(figures).chain([("file".into(), Name)]));
     for (kernel, name) in kernels.iter().zip(names) {
         let stack = match (kernel.stack_bytes, kernel.stack_total_bytes) {
             (Some(own), Some(total)) if total > own => format!("{own}+{}", total - own),
@@ -137,7 +157,7 @@ pub(crate) fn kernel_table(kernels: &[&Kernel], names: &[String]) -> Grid {
             _ => cell(kernel.shared_bytes),
         };
         let occupancy = kernel.occupancy.as_ref().map(|o| format!("{:.0}% @{}", o.fraction * 100.0, o.block_threads));
-        grid.row(vec![
+        let mut row = vec![
             if kernel.kind == Kind::Function { format!("{name} (function)") } else { name.clone() },
             cell(kernel.arch.as_ref()),
             cell(kernel.registers),
@@ -149,8 +169,10 @@ pub(crate) fn kernel_table(kernels: &[&Kernel], names: &[String]) -> Grid {
             cell(kernel.code_bytes),
             cell(kernel.max_threads),
             cell(occupancy),
-            cell(kernel.origin.rsplit('/').next().filter(|_| origins.len() > 1)),
-        ]);
+        ];
+        row.extend(extras.iter().map(|&name| cell(kernel.extra.get(name))));
+        row.push(cell(kernel.origin.get(shared_folder..).filter(|_| origins.len() > 1)));
+        grid.row(row);
     }
     grid.without_empty_columns()
 }
@@ -215,8 +237,13 @@ fn all_figures(kernels: &[Kernel]) -> Grid {
     }
     let texts =
         ["symbol", "name", "kind", "arch", "origin", "data_section"].map(|title| (title.to_owned(), Content::Text));
-    let numbers =
-        figures.iter().map(Figure::to_string).chain(["block_threads".into()]).map(|title| (title, Content::Number));
+    let numbers = figures
+        .iter()
+        .map(Figure::to_string)
+        .chain(["block_threads".into(), "dynamic_shared_bytes".into()])
+        .map(|title| (title, Content::Number));
+    let extras: BTreeSet<&str> = kernels.iter().flat_map(|kernel| kernel.extra.keys().map(String::as_str)).collect();
+    let numbers = numbers.chain(extras.iter().map(|&name| (name.to_owned(), Content::Number)));
     let mut grid = Grid::new(texts.into_iter().chain(numbers));
     for kernel in kernels {
         let kind = if kernel.kind == Kind::Kernel { "kernel" } else { "function" };
@@ -224,6 +251,8 @@ fn all_figures(kernels: &[Kernel]) -> Grid {
         row.extend([kernel.origin.clone(), cell(kernel.data_section.as_ref())]);
         row.extend(figures.iter().map(|figure| cell(figure.of(kernel))));
         row.push(cell(kernel.occupancy.as_ref().map(|occupancy| occupancy.block_threads)));
+        row.push(cell(kernel.dynamic_shared_bytes));
+        row.extend(extras.iter().map(|&name| cell(kernel.extra.get(name))));
         grid.row(row);
     }
     grid

@@ -66,6 +66,19 @@ impl Style {
         }
     }
 
+    /// As [`Style::grid`], without as many of the `spare` columns as a terminal has no room for.
+    pub(crate) fn fitted_grid(&self, grid: grid::Grid, spare: &[&str]) -> String {
+        let Some(width) = self.width.filter(|_| self.format == Format::Table && !self.full_names) else {
+            return self.grid(&grid);
+        };
+        match grid.narrowed(width, spare) {
+            (grid, left_out) if left_out.is_empty() => self.grid(&grid),
+            (grid, left_out) => {
+                format!("{}(no room for {}; --format csv has all)\n", self.grid(&grid), left_out.join(", "))
+            }
+        }
+    }
+
     pub(crate) fn grid(&self, grid: &grid::Grid) -> String {
         match self.format {
             Format::Markdown => grid.markdown(),

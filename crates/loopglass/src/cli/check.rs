@@ -1,16 +1,24 @@
 //! `loopglass check`: holds kernels to their expectations, to a project's rules and to a baseline.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use loopglass_inspect::check::{self, CheckFormat, Checks, Config, Expectation, Outcome, Rule, Target, Tolerance};
 use loopglass_inspect::render::Format;
 use loopglass_inspect::{Options, Report};
 
-use super::io;
-use super::reading::{self, Reading, Showing};
+use super::reading::{self, Input, Reading, Request, Showing};
+use super::{io, language};
 use crate::{Error, Result, Status};
 
+const EXAMPLES: &str = "\
+Examples:
+  loopglass check build/ --rule 'stack_bytes == 0' --rule 'registers <= 128'
+  loopglass check kernels/*.lg --arch sm_80,sm_90,sm_100
+  loopglass check libfoo.so --baseline kernels.json --update";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Anything that `inspect` reads
     #[arg(required = true, value_name = "INPUT")]
@@ -51,10 +59,14 @@ fn format(text: &str) -> std::result::Result<(CheckFormat, Format), String> {
     })
 }
 
+const NOTHING_TO_CHECK: &str = "there is nothing to check for these kernels and architectures; give --rule or --baseline, or write an expectation or a loopglass.toml";
+
 pub fn run(args: Args) -> Result<Status> {
     let found = || Config::find(&std::env::current_dir().ok()?).filter(|_| !args.no_config);
     let config = args.config.clone().or_else(found).map(|path| Config::read(&path)).transpose()?.unwrap_or_default();
-    let mut options = Options { compile_embedded_ptx: true, ..args.reading.options() };
+    let mut request = args.reading.request();
+    let options = &mut request.options;
+    options.compile_embedded_ptx = true;
     options.launch.block_threads = options.launch.block_threads.or(config.block_threads);
     if options.archs.is_empty() {
         options.archs = config.archs;
@@ -62,7 +74,7 @@ pub fn run(args: Args) -> Result<Status> {
     let mut checks = Checks {
         expectations: config.expectations,
         exceptions: config.exceptions,
-        baseline: args.baseline.as_deref().filter(|_| !args.update).map(|path| baseline(path, &options)).transpose()?,
+        baseline: args.baseline.as_deref().filter(|_| !args.update).map(|path| baseline(path, options)).transpose()?,
         tolerances: config.tolerances.into_iter().chain(args.tolerance).collect(),
         only_kernels: args.reading.kernel.clone(),
         only_archs: options.archs.clone(),
@@ -77,8 +89,21 @@ pub fn run(args: Args) -> Result<Status> {
     }
 
     let mut report = Report::default();
-    for input in &args.inputs {
-        read(input, &options, &mut report, &mut checks.expectations)?;
+    let for_all = !checks.expectations.is_empty() || args.baseline.is_some();
+    let mut from_language = false;
+    for path in &args.inputs {
+        let (part, own) = match Input::open(path)? {
+            Input::Language(source) => {
+                from_language = true;
+                language::read_with_expectations(&source, &request, for_all, report.kernels.len())?
+            }
+            input => read_with_comments(input, &io::name(path), &request)?,
+        };
+        report.append(part);
+        checks.expectations.extend(own);
+    }
+    if report.is_empty() && from_language && report.notes.is_empty() {
+        return Err(Error::refused(NOTHING_TO_CHECK));
     }
     reading::require_content(&report)?;
     if !args.reading.kernel.is_empty() {
@@ -97,7 +122,7 @@ pub fn run(args: Args) -> Result<Status> {
     if findings.iter().all(|finding| finding.outcome == Outcome::Stale) {
         let message = match checks.expectations.is_empty() {
             _ if args.update => return Ok(Status::Done),
-            true => "there is nothing to check; give --rule or --baseline, or write an expectation or a loopglass.toml",
+            true => NOTHING_TO_CHECK,
             false => "nothing was checked: every rule is for other kernels or architectures than those chosen",
         };
         return Err(Error::refused(message));
@@ -111,31 +136,26 @@ pub fn run(args: Args) -> Result<Status> {
     })
 }
 
-/// Adds an input's kernels to the report, and the expectations that it holds to the others.
-fn read(input: &Path, options: &Options, report: &mut Report, expectations: &mut Vec<Expectation>) -> Result<()> {
-    let (name, mut options) = (io::name(input), options.clone());
-    let piped = (io::is_stdin(input) || !input.is_file() && !input.is_dir()).then(|| io::read(input)).transpose()?;
-    let source = match &piped {
-        Some(bytes) => loopglass_inspect::cuda_source(bytes),
-        None => loopglass_inspect::cuda_source_at(input),
+/// An input's kernels, and the expectations in its comments if it is CUDA source.
+fn read_with_comments(input: Input, name: &str, request: &Request) -> Result<(Report, Vec<Expectation>)> {
+    let source = match &input {
+        Input::Piped(bytes, _) => loopglass_inspect::cuda_source(bytes),
+        Input::Stored(path) => loopglass_inspect::cuda_source_at(path),
+        Input::Language(_) => None,
     };
-    let own = source.map(|text| check::from_comments(&text, &name)).transpose()?.unwrap_or_default();
-    if options.archs.is_empty() {
-        options.archs.extend(own.iter().filter_map(|e| e.target.arch()).collect::<std::collections::BTreeSet<_>>());
+    let own = source.map(|text| check::from_comments(&text, name)).transpose()?.unwrap_or_default();
+    let mut request = request.clone();
+    if request.options.archs.is_empty() {
+        request.options.archs.extend(own.iter().filter_map(|e| e.target.arch()).collect::<BTreeSet<_>>());
     }
-    report.append(match piped {
-        Some(bytes) => loopglass_inspect::read_bytes(bytes, &name, &options)?,
-        None => reading::read(input, &options)?,
-    });
-    expectations.extend(own);
-    Ok(())
+    Ok((input.read(&request)?, own))
 }
 
 fn baseline(path: &Path, options: &Options) -> Result<Report> {
     if !path.exists() {
         return Err(Error::refused(format!("the baseline {} does not exist; --update writes it", path.display())));
     }
-    let report = reading::read_all(&[path.to_owned()], options, &[])?;
+    let report = reading::read_all(&[path.to_owned()], &Request { options: options.clone(), ..Request::default() })?;
     report.problems.first().map_or(Ok(()), |problem| Err(Error::refused(problem)))?;
     Ok(report)
 }

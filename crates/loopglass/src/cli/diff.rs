@@ -8,10 +8,18 @@ use loopglass_inspect::render::Format;
 use loopglass_inspect::{Arch, Report};
 
 use super::io;
-use super::reading::{self, Reading, Showing};
+use super::reading::{self, Input, Reading, Showing};
 use crate::{Error, Result, Status};
 
+const EXAMPLES: &str = "\
+Examples:
+  loopglass diff main/libfoo.so branch/libfoo.so --format markdown
+  loopglass diff step.cu --old-arch sm_80 --new-arch sm_100
+  loopglass diff step.cu --new-flags=--use_fast_math --sass
+  loopglass diff transpose.lg --new-schedule auto";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Anything that `inspect` reads
     old: PathBuf,
@@ -37,6 +45,12 @@ pub struct Args {
     /// The kernel of the new side
     #[arg(long, value_name = "GLOB")]
     new_kernel: Option<String>,
+    /// The schedule of the old side's `.lg` kernels
+    #[arg(long, value_name = "NAME")]
+    old_schedule: Option<String>,
+    /// The schedule of the new side's `.lg` kernels
+    #[arg(long, value_name = "NAME")]
+    new_schedule: Option<String>,
     /// Add a diff of the machine code, without addresses and register numbers
     #[arg(long)]
     sass: bool,
@@ -85,7 +99,8 @@ pub fn run(args: Args) -> Result<Status> {
 fn sides(args: &Args) -> Result<(Report, Report)> {
     let (mut shared, mut archs, mut kernels) =
         (args.reading.clone(), [args.old_arch, args.new_arch], [args.old_kernel.clone(), args.new_kernel.clone()]);
-    let varies = archs != [None; 2] || kernels != [None, None] || args.old_flags.is_some() || args.new_flags.is_some();
+    let (flags, schedules) = ([&args.old_flags, &args.new_flags], [&args.old_schedule, &args.new_schedule]);
+    let varies = archs != [None; 2] || kernels.iter().chain(flags).chain(schedules).any(Option::is_some);
     if args.new.is_none() && !varies {
         // With one input, two architectures or two kernels can only mean the two sides.
         match (&shared.arch[..], &shared.kernel[..]) {
@@ -98,16 +113,21 @@ fn sides(args: &Args) -> Result<(Report, Report)> {
     if io::is_stdin(&args.old) && io::is_stdin(new) {
         return Err(Error::refused("standard input can be only one side of a diff; save it to a file"));
     }
-    let side = |input: &PathBuf, at: usize, flags: &Option<String>| {
-        let mut options = shared.options();
-        options.archs = archs[at].map_or(options.archs, |arch| vec![arch]);
-        let flags = flags.as_deref().unwrap_or("");
-        options
-            .flags
-            .extend(shlex::split(flags).ok_or_else(|| Error::refused(format!("a quote is not closed in `{flags}`")))?);
-        reading::read_all(std::slice::from_ref(input), &options, kernels[at].as_slice())
+    let side = |input: &PathBuf, at: usize| {
+        let mut request = shared.request();
+        request.options.archs = archs[at].map_or(request.options.archs, |arch| vec![arch]);
+        request.schedule = schedules[at].clone().or(request.schedule);
+        let flags = flags[at].as_deref().unwrap_or("");
+        let words = shlex::split(flags).ok_or_else(|| Error::refused(format!("a quote is not closed in `{flags}`")))?;
+        request.options.flags.extend(words);
+        if let Some(own) = &kernels[at] {
+            request.kernels = vec![own.clone()];
+            return reading::read_all(std::slice::from_ref(input), &request);
+        }
+        let report = Input::open(input)?.read(&request)?;
+        reading::require_content(&report).map(|()| report)
     };
-    let (mut old, mut new) = (side(&args.old, 0, &args.old_flags)?, side(new, 1, &args.new_flags)?);
+    let (mut old, mut new) = (side(&args.old, 0)?, side(new, 1)?);
     // A kernel that is on one side only was added or removed, which is no error.
     if let (Err(error), Err(_)) = (keep(&mut old, &shared.kernel), keep(&mut new, &shared.kernel)) {
         return Err(error);
@@ -130,7 +150,7 @@ fn keep(report: &mut Report, patterns: &[String]) -> Result<()> {
 }
 
 fn before_and_after(input: &Path, reading: &Reading) -> Result<(Report, Report)> {
-    let report = reading::read_all(&[input.to_owned()], &reading.options(), &reading.kernel)?;
+    let report = reading::read_all(&[input.to_owned()], &reading.request())?;
     let (old, new) = diff::halves(&report).ok_or_else(|| {
         Error::refused(format!(
             "{} does not have each kernel twice; give a second input, or say what differs with --old-arch and \

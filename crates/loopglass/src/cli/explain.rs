@@ -2,14 +2,20 @@
 
 use std::path::PathBuf;
 
+use loopglass_inspect::explain;
 use loopglass_inspect::render::{self, Format};
 use loopglass_inspect::sources::Sources;
-use loopglass_inspect::{Options, explain};
 
 use super::reading::{self, Reading, Showing};
 use crate::{Result, Status};
 
+const EXAMPLES: &str = "\
+Examples:
+  loopglass explain step.cu --arch sm_90
+  loopglass explain libfoo.so --kernel 'KernelUpdateField'";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// .cu, .ptx and .lg sources, or binaries that carry PTX or line information; `-` is standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -24,8 +30,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let options = Options { compile_embedded_ptx: true, ..args.reading.options() };
-    let mut report = reading::read_all(&args.inputs, &options, &args.reading.kernel)?;
+    let mut request = args.reading.request();
+    (request.explain, request.options.compile_embedded_ptx) = (true, true);
+    let mut report = reading::read_all(&args.inputs, &request)?;
     explain::explain(&mut report)?;
     reading::stream(|out| render::explanation(&report, &args.showing.style(args.format), &Sources::default(), out))?;
     Ok(reading::remarks(&report))

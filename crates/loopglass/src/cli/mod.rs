@@ -16,6 +16,7 @@ mod explain;
 mod export;
 mod inspect;
 pub mod io;
+mod language;
 mod reading;
 mod run;
 mod select;

@@ -1,14 +1,15 @@
 //! What `inspect`, `explain`, `diff` and `check` share: their flags for reading and writing, and the reading itself.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use loopglass_inspect::occupancy::Launch;
 use loopglass_inspect::render::{Format, Style};
 use loopglass_inspect::{Arch, Options, Report, printable};
 
-use super::io;
-use crate::{Error, Result, Status};
+use super::{io, language};
+use crate::{Error, Result, Source, Status};
 
 impl From<loopglass_inspect::Error> for Error {
     fn from(error: loopglass_inspect::Error) -> Error {
@@ -36,7 +37,13 @@ pub struct Reading {
     /// A compile_commands.json, or its folder, with the flags of `.cu` files [default: one above the file]
     #[arg(long, short = 'p', value_name = "PATH")]
     pub compile_commands: Option<PathBuf>,
-    /// Flags for nvcc, or for ptxas if the input is PTX
+    /// The schedule of `.lg` kernels, or auto [default: the file's first for a GPU, else auto]
+    #[arg(long, value_name = "NAME")]
+    pub schedule: Option<String>,
+    /// The case that gives `.lg` kernels their parameters and layouts [default: the kernel's first]
+    #[arg(long, value_name = "NAME")]
+    pub case: Option<String>,
+    /// Flags for nvcc; for ptxas if the input is PTX; NAME=VALUE, --strict or --unchecked if it is `.lg`
     #[arg(last = true, value_name = "COMPILER FLAGS")]
     pub flags: Vec<String>,
 }
@@ -47,36 +54,101 @@ fn block_threads(text: &str) -> std::result::Result<u64, String> {
     product.filter(|&threads| threads > 0).map(u64::from).ok_or_else(|| "write a block size like 256 or 16x16".into())
 }
 
+/// How to read the inputs of one command, or of one side of a diff.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub options: Options,
+    /// Globs for the kernels to keep; all if there are none.
+    pub kernels: Vec<String>,
+    pub schedule: Option<String>,
+    pub case: Option<String>,
+    /// Whether `.lg` kernels are explained as they are built, while their schedules are at hand.
+    pub explain: bool,
+}
+
 impl Reading {
-    pub fn options(&self) -> Options {
-        Options {
+    pub fn request(&self) -> Request {
+        let options = Options {
             archs: self.arch.clone(),
             flags: self.flags.clone(),
             compile_commands: self.compile_commands.clone(),
             launch: Launch { block_threads: self.block, dynamic_shared_bytes: self.dynamic_shared },
             compile_embedded_ptx: false,
+        };
+        Request {
+            options,
+            kernels: self.kernel.clone(),
+            schedule: self.schedule.clone(),
+            case: self.case.clone(),
+            explain: false,
         }
     }
 }
 
-/// Reads the inputs into one report, and keeps the kernels that match any of `kernels`.
-pub fn read_all(inputs: &[PathBuf], options: &Options, kernels: &[String]) -> Result<Report> {
+/// An input that has been looked at just enough to know who reads it.
+pub enum Input<'a> {
+    Language(Source),
+    /// From a pipe, which can be read only once; with its name.
+    Piped(Vec<u8>, String),
+    Stored(&'a Path),
+}
+
+impl Input<'_> {
+    pub fn open(path: &Path) -> Result<Input<'_>> {
+        /// A kernel is declared within this many bytes of a source's start, unless its name ends in `.lg`.
+        const HEAD: u64 = 64 << 10;
+        let name = io::name(path);
+        let cannot = |error| Error::refused(format!("cannot read {name}: {error}"));
+        let is_language = |bytes: &[u8]| {
+            let head = &bytes[..bytes.len().min(HEAD as usize)];
+            !head.contains(&0) && language::is_source(&String::from_utf8_lossy(head))
+        };
+        if io::is_stdin(path) || !path.is_file() && !path.is_dir() {
+            let piped = match io::is_stdin(path) {
+                true => loopglass_inspect::read_piped(std::io::stdin()),
+                false => File::open(path).and_then(loopglass_inspect::read_piped),
+            };
+            let bytes = piped.map_err(cannot)?;
+            return Ok(match is_language(&bytes) {
+                true => Input::Language(Source::named(
+                    String::from_utf8_lossy(&bytes).into_owned(),
+                    &name,
+                    Path::new("stdin.lg"),
+                )?),
+                false => Input::Piped(bytes, name),
+            });
+        }
+        let mut head = vec![];
+        if path.is_file() {
+            File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head)).map_err(cannot)?;
+        }
+        let extension = path.extension().filter(|_| path.is_file()).and_then(|extension| extension.to_str());
+        Ok(match extension == Some("lg") || extension != Some("cu") && is_language(&head) {
+            true => Input::Language(Source::load(path)?),
+            false => Input::Stored(path),
+        })
+    }
+
+    pub fn read(self, request: &Request) -> Result<Report> {
+        Ok(match self {
+            Input::Language(source) => language::read(&source, request)?,
+            Input::Piped(bytes, name) => loopglass_inspect::read_bytes(bytes, &name, &request.options)?,
+            Input::Stored(path) => loopglass_inspect::read_path(path, &request.options)?,
+        })
+    }
+}
+
+/// Reads the inputs into one report, and keeps the kernels that were asked for.
+pub fn read_all(inputs: &[PathBuf], request: &Request) -> Result<Report> {
     let mut report = Report::default();
     for input in inputs {
-        let part = read(input, options)?;
+        let part = Input::open(input)?.read(request)?;
         if report == Report::default() { report = part } else { report.append(part) }
     }
     require_content(&report)?;
     loopglass_inspect::profiles::join(&mut report);
-    loopglass_inspect::select(&mut report, kernels)?;
+    loopglass_inspect::select(&mut report, &request.kernels)?;
     Ok(report)
-}
-
-pub fn read(input: &Path, options: &Options) -> Result<Report> {
-    Ok(match io::is_stdin(input) {
-        true => loopglass_inspect::read_bytes(io::read(input)?, &io::name(input), options)?,
-        false => loopglass_inspect::read_path(input, options)?,
-    })
 }
 
 /// A report with nothing in it is an error, and its problems and notes say why.

@@ -1,0 +1,207 @@
+//! `.lg` files as inputs of `inspect`, `explain`, `diff` and `check`: which kernels are built, and their `expect` blocks.
+
+use std::collections::BTreeSet;
+
+use loopglass_inspect::check::{self, Rule};
+use loopglass_inspect::report::Location;
+use loopglass_inspect::{Arch, DEFAULT_ARCH, Report, names, occupancy};
+use loopglass_ir::{Diagnostic, Launch, Purpose, Target};
+use loopglass_syntax::Expectation;
+
+use super::reading::Request;
+use crate::{Build, Error, Inputs, Kernel, Result, Setting, Source};
+
+/// Whether a text, which may be only the start of a file, declares a kernel of the language.
+pub fn is_source(text: &str) -> bool {
+    text.lines().filter_map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix("kernel ")).any(
+        |rest| {
+            let after_name = rest.trim_start().trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+            after_name.trim_start().starts_with(['(', '<']) && after_name.contains(':') || after_name.trim_end() == "("
+        },
+    ) && !text.contains("ptxas info")
+}
+
+/// One record for each launch of the file's kernels, on each architecture.
+pub fn read(source: &Source, request: &Request) -> Result<Report> {
+    let mut builds = Builds::new(source, request)?;
+    let archs = if request.options.archs.is_empty() { &[DEFAULT_ARCH][..] } else { &request.options.archs };
+    for kernel in builds.chosen()? {
+        archs.iter().try_for_each(|&arch| builds.add(&kernel, None, arch).map(drop))?;
+    }
+    Ok(builds.report)
+}
+
+/// As [`read`], without the generated fills, and with what the `expect` blocks need and say.
+///
+/// Their targets count from `first_id`, which is where the records will stand in a larger report. Kernels that no block
+/// names are built only if `all`.
+pub fn read_with_expectations(
+    source: &Source,
+    request: &Request,
+    all: bool,
+    first_id: usize,
+) -> Result<(Report, Vec<check::Expectation>)> {
+    let mut builds = Builds { fills: false, ..Builds::new(source, request)? };
+    let blocks = &source.items().expectations;
+    let named = blocks.iter().map(|block| arch_of(source, block)).collect::<Result<Vec<_>>>()?;
+    let mut archs = request.options.archs.clone();
+    if archs.is_empty() {
+        archs.extend(named.iter().flatten().collect::<BTreeSet<_>>());
+        archs.extend(archs.is_empty().then_some(DEFAULT_ARCH));
+    }
+    for kernel in if all { builds.chosen()? } else { vec![] } {
+        archs.iter().try_for_each(|&arch| builds.add(&kernel, None, arch).map(drop))?;
+    }
+
+    let mut expectations = vec![];
+    for (block, named) in blocks.iter().zip(named) {
+        let rules = rules_of(source, block)?;
+        let kernel = source.kernel(&block.kernel.name)?;
+        let (schedule, label) = (block.schedule.as_ref().map(|name| &*name.name), block.label.as_ref());
+        let is_chosen = builds.is_wanted(&block.kernel.name)
+            && schedule.zip(request.schedule.as_deref()).is_none_or(|(own, asked)| own == asked);
+        for &arch in archs.iter().filter(|&&arch| is_chosen && named.is_none_or(|named| named == arch)) {
+            let launches = builds.add(&kernel, schedule, arch)?.iter();
+            let at_label = launches.filter(|(_, launch)| label.is_none_or(|label| launch.labels.contains(&label.name)));
+            let ids: Vec<usize> = at_label.map(|(id, _)| first_id + id).collect();
+            let label = label.map_or(String::new(), |label| format!(" at `{}`", label.name));
+            let target = check::Target::Ids(ids, format!("`{}`{label} on {arch}", kernel.name()));
+            expectations.extend(rules.iter().map(|(rule, line)| check::Expectation {
+                rule: rule.clone(),
+                target: target.clone(),
+                place: Some(Location { file: source.name().to_owned(), line: *line, column: None }),
+            }));
+        }
+    }
+    Ok((builds.report, expectations))
+}
+
+fn arch_of(source: &Source, block: &Expectation) -> Result<Option<Arch>> {
+    let Some(named) = &block.arch else { return Ok(None) };
+    let arch = named.name.parse().and_then(|arch| target(arch).map(|_| arch));
+    arch.map(Some).map_err(|why| source.refusal(&[Diagnostic::new(why).label(named.span, "in this `expect`")]))
+}
+
+/// Each with its line.
+fn rules_of(source: &Source, block: &Expectation) -> Result<Vec<(Rule, u32)>> {
+    let mut rules = vec![];
+    for written in &block.rules {
+        let refusal = |why: String| source.refusal(&[Diagnostic::new(why).label(written.span, "in this rule")]);
+        rules.extend(Rule::list(&written.text).map_err(refusal)?.into_iter().map(|rule| (rule, written.span.line)));
+    }
+    Ok(rules)
+}
+
+fn target(arch: Arch) -> std::result::Result<Target, String> {
+    match arch {
+        Arch { number: ..70, .. } => Err(format!("kernels are compiled for sm_70 and later, not for {arch}")),
+        Arch { number, suffix: Some(_) } => {
+            Err(format!("kernels use no features beyond those of sm_{number}; ask for that"))
+        }
+        Arch { number, .. } => Ok(Target::Gpu { arch: number }),
+    }
+}
+
+/// The builds of one file, each made once.
+struct Builds<'a> {
+    source: &'a Source,
+    request: &'a Request,
+    values: Inputs<'static>,
+    strict: bool,
+    unchecked: bool,
+    fills: bool,
+    report: Report,
+    /// By kernel, schedule and architecture: each launch, with the id of its record.
+    made: Vec<((String, String, Arch), Launches)>,
+}
+
+type Launches = Vec<(usize, Launch)>;
+
+impl<'a> Builds<'a> {
+    fn new(source: &'a Source, request: &'a Request) -> Result<Builds<'a>> {
+        let (mut values, mut strict, mut unchecked) = (Inputs::new(), false, false);
+        for flag in &request.options.flags {
+            match (flag.as_str(), flag.split_once('=')) {
+                ("--strict", _) => strict = true,
+                ("--unchecked", _) => unchecked = true,
+                (_, Some((name, value))) if !name.starts_with('-') => {
+                    drop(values.set(name, Setting::parse(name, value)?))
+                }
+                _ => {
+                    let file = source.name();
+                    return Err(Error::refused(format!(
+                        "`{flag}` is no flag for {file}, which takes NAME=VALUE, --strict and --unchecked"
+                    )));
+                }
+            }
+        }
+        Ok(Builds { source, request, values, strict, unchecked, fills: true, report: Report::default(), made: vec![] })
+    }
+
+    /// Whether `--kernel` may match one of the kernel's launches, whose names start with its own.
+    fn is_wanted(&self, kernel: &str) -> bool {
+        let may_match = |pattern: &String| {
+            names::glob(pattern, kernel) || pattern.starts_with(kernel) || pattern.contains(['*', '?'])
+        };
+        self.request.kernels.is_empty() || self.request.kernels.iter().any(may_match)
+    }
+
+    /// The kernels that nothing calls, or those that `--kernel` names; of them, those that `--schedule` and `--case` fit.
+    fn chosen(&self) -> Result<Vec<Kernel>> {
+        let signatures = &self.source.items().kernels;
+        let is_named = |name: &str| self.request.kernels.iter().any(|pattern| pattern == name);
+        let tops = || signatures.iter().filter(|kernel| !kernel.called || is_named(&kernel.name));
+        let mut names: Vec<&str> = tops().map(|kernel| &*kernel.name).filter(|name| self.is_wanted(name)).collect();
+        if names.is_empty() {
+            // The records are needed to say what the pattern might have meant.
+            names.extend(tops().map(|kernel| &*kernel.name));
+        }
+        if names.is_empty() {
+            return Ok(vec![self.source.main_kernel()?]);
+        }
+        let all = names.into_iter().map(|name| self.source.kernel(name)).collect::<Result<Vec<_>>>()?;
+        let has_case = |kernel: &Kernel, case: &str| {
+            self.source.items().cases.iter().any(|own| &*own.name == case && &*own.kernel == kernel.name())
+        };
+        let fits = |kernel: &&Kernel| {
+            self.request.schedule.as_ref().is_none_or(|name| kernel.with_schedule(name).is_ok())
+                && self.request.case.as_ref().is_none_or(|case| has_case(kernel, case))
+        };
+        let fitting: Vec<Kernel> = all.iter().filter(fits).cloned().collect();
+        Ok(if fitting.is_empty() { all } else { fitting })
+    }
+
+    fn add(&mut self, kernel: &Kernel, schedule: Option<&str>, arch: Arch) -> Result<&Launches> {
+        let default = kernel.written(loopglass_ir::DeviceKind::Gpu).map_or("auto", |block| &block.name);
+        let usual = self.request.schedule.as_deref().unwrap_or(default);
+        let schedule = schedule.unwrap_or(usual);
+        let key = (kernel.name().to_owned(), schedule.to_owned(), arch);
+        if let Some(at) = self.made.iter().position(|(made, _)| *made == key) {
+            return Ok(&self.made[at].1);
+        }
+        let build = self.build(kernel, schedule, arch)?;
+        let built = if self.request.explain { build.explain() } else { build.report() }?;
+        self.report.notes.extend(built.notes);
+        let mut launches = vec![];
+        for (mut record, launch) in built.kernels.into_iter().zip(&build.program().launches) {
+            if self.fills || launch.purpose == Purpose::Work {
+                (record.source_kernel, record.schedule) = (Some(key.0.clone()), Some(key.1.clone()));
+                if schedule != usual {
+                    record.name += &format!(" using {schedule}");
+                }
+                occupancy::derive(&mut record, self.request.options.launch);
+                launches.push((self.report.push(record), launch.clone()));
+            }
+        }
+        if launches.is_empty() {
+            self.report.notes.push(format!("`{}` in {} launches nothing", kernel.name(), self.source.name()));
+        }
+        Ok(&self.made.push_mut((key, launches)).1)
+    }
+
+    fn build(&self, kernel: &Kernel, schedule: &str, arch: Arch) -> Result<Build> {
+        // SAFETY: the code is only compiled, and never run.
+        let kernel = unsafe { kernel.with_schedule(schedule)?.strict(self.strict).unchecked(self.unchecked) };
+        kernel.outline(self.request.case.as_deref(), &self.values)?.build(target(arch).map_err(Error::refused)?)
+    }
+}
