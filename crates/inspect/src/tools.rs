@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use loopglass_toolchain::{Cache, Tool};
+use loopglass_toolchain::{Cache, Temporary, Tool};
 
 use crate::arch::Arch;
 use crate::{Error, Result, ptx};
@@ -96,8 +96,8 @@ pub(crate) fn archs() -> Result<Vec<Arch>> {
     Ok(archs.collect::<BTreeSet<Arch>>().into_iter().collect())
 }
 
-pub(crate) fn scratch() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(unreadable)
+pub(crate) fn scratch() -> Result<Temporary<tempfile::TempDir>> {
+    Temporary::folder().map_err(unreadable)
 }
 
 pub(crate) fn unreadable(error: std::io::Error) -> Error {

@@ -28,7 +28,7 @@ pub trait Device: Send + Sync {
     /// The size of the last level of cache.
     fn cache_bytes(&self) -> usize;
 
-    /// Unset memory aligned to at least 16 bytes; `bytes` may be 0. Fails with [`crate::Error::OutOfMemory`].
+    /// Unset memory aligned to at least 16 bytes; `bytes` may be 0. Fails when memory runs out.
     fn allocate(&self, bytes: usize) -> Result<Buffer>;
 
     /// Copies from the host after the work queued so far, and waits for the copy.
@@ -94,7 +94,7 @@ pub trait Module: Send + Sync {
 /// Dropping it does not wait. The [`ArrayId`]s tell the simulator which array is meant.
 pub trait Call {
     /// Unset global scratch, aligned to 16 bytes; `bytes` may be 0. Memory that was released should be used again,
-    /// in later calls too. Fails with [`crate::Error::OutOfMemory`].
+    /// in later calls too. Fails when memory runs out.
     fn allocate(&mut self, array: ArrayId, bytes: usize) -> Result<Address>;
 
     /// Gives back the newest scratch that is still held. Work that is already queued may still use it.

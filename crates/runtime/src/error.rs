@@ -12,6 +12,8 @@ pub enum Error {
     Input(String),
     /// This many bytes could not be allocated. [`Error::naming`] turns it into an [`Error::Input`].
     OutOfMemory(u128),
+    /// As [`Error::OutOfMemory`], on a GPU that has `free` of its `total` bytes left.
+    OutOfGpuMemory { bytes: usize, free: usize, total: usize },
     /// A device is missing or has failed. The message says how to get it.
     Device(String),
     /// The kernel hit a run-time error.
@@ -25,6 +27,7 @@ impl Error {
     pub fn naming(self, array: &str) -> Error {
         match self {
             Error::OutOfMemory(_) => Error::Input(format!("`{array}` is too large: {self}")),
+            Error::OutOfGpuMemory { .. } => Error::Input(format!("`{array}` does not fit: {self}")),
             other => other,
         }
     }
@@ -35,11 +38,20 @@ impl fmt::Display for Error {
         match self {
             Error::Input(message) | Error::Device(message) => f.write_str(message),
             Error::OutOfMemory(u128::MAX) => f.write_str("cannot allocate more than 2^128 bytes"),
-            Error::OutOfMemory(bytes) => write!(f, "cannot allocate {bytes} bytes"),
+            Error::OutOfMemory(bytes) => write!(f, "cannot allocate {}", amount(*bytes)),
+            &Error::OutOfGpuMemory { bytes, free, total } => {
+                let [bytes, free, total] = [bytes, free, total].map(|bytes| amount(bytes as u128));
+                write!(f, "the GPU is out of memory: cannot allocate {bytes}, with {free} of {total} free")
+            }
             Error::Fault(fault) => write!(f, "run-time error on line {}", fault.check.span.line),
             Error::Hazard(hazard) => f.write_str(&hazard.message),
         }
     }
+}
+
+fn amount(bytes: u128) -> String {
+    let unit = [("TiB", 40), ("GiB", 30), ("MiB", 20)].into_iter().find(|(_, bits)| bytes >> bits > 0);
+    unit.map_or(format!("{bytes} bytes"), |(name, bits)| format!("{:.1} {name}", bytes as f64 / 2f64.powi(bits)))
 }
 
 impl std::error::Error for Error {}

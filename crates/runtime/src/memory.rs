@@ -2,6 +2,8 @@
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::any::Any;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Error, Result};
 
@@ -40,13 +42,14 @@ impl Buffer {
         // The allocator clears by hand what is aligned beyond its own 16 bytes, so we align within a plain block.
         let layout = bytes.checked_add(LINE).and_then(|size| Layout::from_size_align(size, 8).ok());
         let layout = layout.ok_or(Error::OutOfMemory(bytes as u128))?;
+        let claim = Claim::new(bytes)?;
         // SAFETY: the layout's size is not 0.
         let start = unsafe { alloc_zeroed(layout) } as Address;
         if start == 0 {
             return Err(Error::OutOfMemory(bytes as u128));
         }
         prefer_huge_pages(start, bytes);
-        let owner = Box::new(Block { start, layout });
+        let owner = Box::new(Block { start, layout, _claim: claim });
         Ok(Buffer { address: start.next_multiple_of(LINE), place: Place::Host, _owner: owner })
     }
 
@@ -62,6 +65,7 @@ impl Buffer {
 struct Block {
     start: Address,
     layout: Layout,
+    _claim: Claim,
 }
 
 impl Drop for Block {
@@ -69,6 +73,43 @@ impl Drop for Block {
         // SAFETY: the block came from the global allocator with this layout.
         unsafe { dealloc(self.start as *mut u8, self.layout) }
     }
+}
+
+/// A share of the machine's memory. Linux grants each request that would fit alone, and kills the process when the
+/// pages of several are touched; so the sum is tested here.
+struct Claim(usize);
+
+static CLAIMED: AtomicUsize = AtomicUsize::new(0);
+
+impl Claim {
+    fn new(bytes: usize) -> Result<Claim> {
+        const ALWAYS_THERE: usize = 64 << 20;
+        static CAPACITY: LazyLock<usize> = LazyLock::new(|| capacity().unwrap_or(usize::MAX));
+        let add = |held: usize| held.checked_add(bytes).filter(|&sum| sum <= ALWAYS_THERE || sum <= *CAPACITY);
+        let held = CLAIMED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
+        held.map(|_| Claim(bytes)).map_err(|_| Error::OutOfMemory(bytes as u128))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        CLAIMED.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
+/// The bytes of memory and swap, within the limit of the process's control group, as a container or a batch job has.
+fn capacity() -> Option<usize> {
+    let read = |path: &std::path::Path| std::fs::read_to_string(path).ok();
+    let figures = read("/proc/meminfo".as_ref())?;
+    let figure = |name| {
+        let kilobytes = figures.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
+        Some(1024 * kilobytes.parse::<usize>().ok()?)
+    };
+    let groups = read("/proc/self/cgroup".as_ref()).unwrap_or_default();
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default();
+    let group = std::path::Path::new("/sys/fs/cgroup").join(group);
+    let limits = group.ancestors().filter_map(|group| read(&group.join("memory.max"))?.trim().parse().ok());
+    Some(limits.fold(figure("MemTotal:")?, usize::min) + figure("SwapTotal:")?)
 }
 
 /// Large arrays are faster to fill and to stride through on huge pages, which Linux often gives only on request.

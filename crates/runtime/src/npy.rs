@@ -44,8 +44,13 @@ fn open(path: &Path) -> io::Result<(Box<dyn Source>, u64)> {
         return Ok((Box::new(BufReader::new(file)), metadata.len()));
     }
     let mut bytes = Vec::new();
-    let len = file.read_to_end(&mut bytes)?;
-    Ok((Box::new(Cursor::new(bytes)), len as u64))
+    Read::by_ref(&mut file).take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+    // Anything else is refused by its first bytes, and may have no end.
+    if bytes == MAGIC || bytes.starts_with(b"PK") {
+        file.read_to_end(&mut bytes)?;
+    }
+    let len = bytes.len() as u64;
+    Ok((Box::new(Cursor::new(bytes)), len))
 }
 
 /// Reads a `.npy` file.

@@ -4,6 +4,8 @@ use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::Path;
 
+use loopglass_toolchain::Temporary;
+
 use crate::{Error, Result};
 
 /// Lets `write` fill a new file beside `path`, and then gives it that name.
@@ -25,12 +27,12 @@ fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened by hand so that it gets the permissions of any new file, and not those of a private temporary one.
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
-    let new = tempfile::Builder::new().prefix(".loopglass").make_in(folder, create);
+    let new = Temporary::new(|| tempfile::Builder::new().prefix(".loopglass").make_in(folder, create));
     let mut new = new.map_err(|error| io::Error::from(error.kind()))?;
     write(new.as_file_mut())?;
     if let Some(old) = old {
         new.as_file().set_permissions(old.permissions())?;
         new.as_file().sync_data()?;
     }
-    new.persist(path).map(drop).map_err(|failed| failed.error)
+    new.persist(&path)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::sync::OnceLock;
 
-use crate::{Cache, Error, Found, Key, Tool};
+use crate::{Cache, Error, Found, Key, Temporary, Tool};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct COptions {
@@ -75,7 +75,7 @@ pub unsafe fn compile_c(source: &str, options: COptions) -> Result<SharedLibrary
         return Ok(SharedLibrary { library, cached });
     }
     // The cache cannot be written, or its file system allows no code.
-    let mut file = tempfile::NamedTempFile::with_suffix(".so").map_err(Error::temporary_file)?;
+    let mut file = Temporary::file("so").map_err(Error::temporary_file)?;
     file.write_all(&bytes).map_err(Error::temporary_file)?;
     let library = load(file.path()).map_err(|error| {
         let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
@@ -109,10 +109,10 @@ fn processor() -> &'static str {
 }
 
 fn run(cc: &Found, source: &str, options: COptions, mode: &[&str]) -> Result<Vec<u8>, Error> {
-    let folder = tempfile::tempdir().map_err(Error::temporary_file)?;
+    let folder = Temporary::folder().map_err(Error::temporary_file)?;
     fs::write(folder.path().join("kernel.c"), source).map_err(Error::temporary_file)?;
     let mut command = cc.command();
-    command.current_dir(&folder).args(options.flags()).args(["-fPIC", "-pipe", "kernel.c", "-o", "kernel.out"]);
+    command.current_dir(folder.path()).args(options.flags()).args(["-fPIC", "-pipe", "kernel.c", "-o", "kernel.out"]);
     cc.finish(command.args(mode))?;
     fs::read(folder.path().join("kernel.out")).map_err(Error::temporary_file)
 }

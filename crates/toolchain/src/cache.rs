@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use sha2::{Digest, Sha256};
 
+use crate::Temporary;
 use crate::search::setting;
 
 const DIGEST_BYTES: usize = 32;
@@ -53,6 +54,11 @@ fn user() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+fn note(text: std::fmt::Arguments<'_>) {
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(io::stderr(), "note: {text}");
+}
+
 impl Cache {
     /// The cache under `LOOPGLASS_CACHE`, or else under the user's cache folder.
     pub fn open() -> Cache {
@@ -75,8 +81,12 @@ impl Cache {
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
         self.check_private().ok()?;
         let mut payload = fs::read(self.path(key)).ok()?;
-        let seal = payload.split_off(payload.len().checked_sub(DIGEST_BYTES)?);
-        (seal == key.seal(&payload)).then_some(payload)
+        let seal = payload.split_off(payload.len().saturating_sub(DIGEST_BYTES));
+        if seal != key.seal(&payload) {
+            note(format_args!("an entry of the cache in {} is damaged, and is made again", self.folder.display()));
+            return None;
+        }
+        Some(payload)
     }
 
     /// Stores a payload, and says whether that worked. The first failure in a process is reported on standard error.
@@ -84,13 +94,11 @@ impl Cache {
         static REPORTED: AtomicBool = AtomicBool::new(false);
         let Err(error) = self.write(key, payload) else { return true };
         if !REPORTED.swap(true, Ordering::Relaxed) {
-            // There is nowhere left to report a failure of standard error.
-            let _ = writeln!(
-                io::stderr(),
-                "note: cannot write to the cache in {}: {error}. Every run will compile again; \
+            note(format_args!(
+                "cannot write to the cache in {}: {error}. Every run will compile again; \
                  set LOOPGLASS_CACHE to another folder.",
                 self.folder.display()
-            );
+            ));
         }
         false
     }
@@ -123,18 +131,18 @@ impl Cache {
         Err(io::Error::other("it is not a folder of yours that only you can write to"))
     }
 
-    fn new_file(&self) -> io::Result<tempfile::NamedTempFile> {
+    fn new_file(&self) -> io::Result<Temporary<tempfile::NamedTempFile>> {
         self.folder.parent().map(fs::create_dir_all).transpose()?;
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         self.check_private()?;
-        tempfile::NamedTempFile::new_in(&self.folder)
+        Temporary::new(|| tempfile::NamedTempFile::new_in(&self.folder))
     }
 
     fn write(&self, key: &Key, payload: &[u8]) -> io::Result<()> {
         let mut file = self.new_file()?;
         file.write_all(payload)?;
         file.write_all(&key.seal(payload))?;
-        file.persist(self.path(key))?;
+        file.persist(&self.path(key))?;
         // Listing a large folder is slow, so one write in 256 does it.
         if key.digest()[0] == 0 {
             self.trim(LIMIT_BYTES);

@@ -17,6 +17,7 @@ mod cache;
 mod error;
 mod nvrtc;
 mod search;
+mod temporary;
 pub mod testing;
 mod tool;
 
@@ -25,4 +26,5 @@ pub use cache::{Cache, Key};
 pub use error::Error;
 pub use nvrtc::{Cubin, CudaOptions, compile_cuda};
 pub use search::add_python_paths;
+pub use temporary::{Temporary, remove_temporaries};
 pub use tool::{Found, Output, Tool};

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use crate::{Error, Key, nvrtc, search};
+use crate::{Error, Key, Temporary, nvrtc, search};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tool {
@@ -87,7 +87,7 @@ impl Found {
 
     /// Runs the tool with `input` in a temporary file that has this extension, named as the last argument.
     pub fn run_on(&self, input: &[u8], extension: &str, args: &[impl AsRef<OsStr>]) -> Result<Output, Error> {
-        let mut file = tempfile::NamedTempFile::with_suffix(format!(".{extension}")).map_err(Error::temporary_file)?;
+        let mut file = Temporary::file(extension).map_err(Error::temporary_file)?;
         file.write_all(input).map_err(Error::temporary_file)?;
         self.finish(self.command().args(args).arg(file.path()))
     }

@@ -95,7 +95,10 @@ impl Context {
         // SAFETY: the context is current, and the driver writes one address.
         match unsafe { sys::cuMemAlloc_v2(&mut address, rounded) } {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE => {
-                return Err(Error::OutOfMemory(bytes as u128));
+                let (mut free, mut total) = (0, 0);
+                // SAFETY: the context is current, and the driver writes two sizes.
+                check(unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) }, "allocate memory")?;
+                return Err(Error::OutOfGpuMemory { bytes, free, total });
             }
             status => check(status, "allocate memory")?,
         }

@@ -101,7 +101,7 @@ fn the_device_keeps_time_and_refuses_too_much_memory() {
             return testing::skip(&error.to_string());
         }
     };
-    assert_eq!(cuda.allocate(1 << 50).err(), Some(Error::OutOfMemory(1 << 50)));
+    assert!(matches!(cuda.allocate(1 << 50), Err(Error::OutOfGpuMemory { free, total, .. }) if free <= total));
     let mut clock = cuda.clock(Stream::default()).unwrap();
     for _ in 0..2 {
         clock.mark().unwrap();
