@@ -1,20 +1,26 @@
 //! The listing: one page on what a scheduled kernel takes, runs, keeps and waits for.
 
+use std::collections::BTreeSet;
+
 use loopglass_analysis::{Prover, Relation, Scope, Site};
 use loopglass_ir::{
-    ArrayId, Intent, Kernel, Launch, Loop, Order, Param, Program, Purpose, Space, Stmt, StmtKind, Unroll, VarKind,
-    print, walk,
+    ArrayId, Expr, ExprKind, Intent, Kernel, Launch, Loop, Op, Order, Param, Program, Purpose, Space, Stmt, StmtKind,
+    Unroll, VarId, VarKind, print, walk,
 };
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::pipeline::Plan;
 
 /// The most dependences that are listed for one statement.
 const MOST_DEPENDENCES: usize = 8;
 
+/// Comparing all accesses to an array with each other would take minutes in a generated kernel.
+const MOST_COMPARED: usize = 64;
+
 type Rows = Vec<Vec<String>>;
 
-pub(super) fn listing(plan: &Plan, program: &Program) -> String {
-    let kernel = &plan.scheduled;
+pub(super) fn listing(typed: &Kernel, plan: &Plan) -> String {
+    let (kernel, program) = (&without_stepping_stones(typed, &plan.scheduled), &plan.program);
     let fixed: Vec<String> = kernel.fixed.iter().map(|(name, value)| format!("{name} = {value}")).collect();
     let fixed = if fixed.is_empty() { String::new() } else { format!("<{}>", fixed.join(", ")) };
     let functions = kernel.functions.iter().map(|function| vec![function.signature.clone(), line(function.span.line)]);
@@ -22,7 +28,7 @@ pub(super) fn listing(plan: &Plan, program: &Program) -> String {
         ("Arguments", arguments(plan)),
         ("Conditions", kernel.conditions.iter().map(|condition| vec![condition.text.clone()]).collect()),
         ("Loops", loops(kernel)),
-        ("Temporaries", temporaries(program)),
+        ("Temporaries", temporaries(kernel, program)),
         ("Functions", functions.collect()),
         ("Statements", statements(kernel)),
         ("Launches and barriers", launches(program)),
@@ -32,6 +38,26 @@ pub(super) fn listing(plan: &Plan, program: &Program) -> String {
         text += &format!("\n{title}\n{}", aligned(&rows));
     }
     text
+}
+
+/// The kernel with each variable that a schedule made only to split or collapse it again written out where it is used.
+fn without_stepping_stones(typed: &Kernel, scheduled: &Kernel) -> Kernel {
+    fn inline(body: &mut Vec<Stmt>, first_added: usize, values: &mut FxHashMap<VarId, Expr>) {
+        body.retain_mut(|stmt| {
+            stmt.exprs_mut(|expr| *expr = expr.rewrite(&mut |part| values.get(&part.as_var()?).cloned()));
+            stmt.blocks_mut().for_each(|block| inline(block, first_added, values));
+            match &stmt.kind {
+                StmtKind::Let { var, value } if var.index() >= first_added && !value.has_load() => {
+                    values.insert(*var, value.clone());
+                    false
+                }
+                _ => true,
+            }
+        });
+    }
+    let mut kernel = scheduled.clone();
+    inline(&mut kernel.body, typed.vars.len(), &mut FxHashMap::default());
+    kernel
 }
 
 /// Indented columns. The last cell of a row takes no part in the widths.
@@ -95,6 +121,10 @@ fn loops(kernel: &Kernel) -> Rows {
                 StmtKind::While { condition, .. } => {
                     Some([format!("{indent}while {}", print::expr(kernel, condition)), "in order".to_owned()])
                 }
+                StmtKind::Let { var, value } if kernel[*var].kind == VarKind::Loop => {
+                    rows.push(vec![format!("{indent}{} = {}", kernel[*var].name, print::expr(kernel, value))]);
+                    None
+                }
                 _ => None,
             };
             let inner = depth + usize::from(row.is_some());
@@ -119,17 +149,15 @@ fn marks(kernel: &Kernel, turns: &Loop) -> String {
     marks.join(", ")
 }
 
-/// The arrays that the lowered program declares, and its tables. Private scalars are too many to be of interest.
-fn temporaries(program: &Program) -> Rows {
-    let (kernel, mut used) = (&program.kernel, Vec::new());
-    for body in program.launches.iter().map(|launch| &launch.body).chain([&kernel.body]) {
-        walk::each(body, &mut |stmt| used.extend(stmt.declares()));
-        walk::each_access(body, &mut |access, _| used.push(access.array));
+/// The local arrays and tables, and what lowering adds to them. Private scalars are too many to be of interest.
+fn temporaries(scheduled: &Kernel, program: &Program) -> Rows {
+    let (lowered, mut kept) = (&program.kernel, BTreeSet::new());
+    for body in program.launches.iter().map(|launch| &launch.body).chain([&lowered.body]) {
+        walk::each(body, &mut |stmt| kept.extend(stmt.declares()));
+        walk::each_access(body, &mut |access, _| _ = kept.insert(access.array));
     }
-    used.sort();
-    used.dedup();
-    let row = |id: ArrayId| {
-        let array = &kernel[id];
+    let place = |id: ArrayId| {
+        let array = &lowered[id];
         let home = match array.space {
             Space::Constant(_) => "constant table",
             Space::Shared => "shared memory",
@@ -137,25 +165,23 @@ fn temporaries(program: &Program) -> Rows {
             Space::Private | Space::Local if !array.extents.is_empty() => "private to a thread",
             _ => return None,
         };
-        let bytes =
-            array.len().map_or(String::new(), |len| format!("{} bytes", len as u128 * array.ty.bytes() as u128));
-        Some(vec![array.name.to_string(), print::array_type(kernel, id), home.to_owned(), bytes])
+        let bytes = array.len().map(|len| format!("{} bytes", len as u128 * array.ty.bytes() as u128));
+        // Lowering leaves every array one axis.
+        let shaped = if id.index() < scheduled.arrays.len() { scheduled } else { lowered };
+        Some(vec![array.name.to_string(), print::array_type(shaped, id), home.to_owned(), bytes.unwrap_or_default()])
     };
-    let mut rows: Rows = used.iter().copied().filter_map(row).collect();
-    let dissolved = (0..kernel.arrays.len() as u32).map(ArrayId).filter(|id| {
-        let array = &kernel[*id];
-        !used.contains(id) && array.space == Space::Local && !array.extents.is_empty()
+    let mut rows: Rows = kept.iter().copied().filter_map(place).collect();
+    // Unrolling gives a local's copies ids of their own.
+    let placed: FxHashSet<String> = rows.iter().map(|row| row[0].clone()).collect();
+    walk::each(&scheduled.body, &mut |stmt| {
+        let dissolved = |id: &ArrayId| !scheduled[*id].extents.is_empty() && !placed.contains(&*scheduled[*id].name);
+        let row = |id: ArrayId| {
+            vec![scheduled[id].name.to_string(), print::array_type(scheduled, id), "registers".to_owned()]
+        };
+        rows.extend(stmt.declares().filter(dissolved).map(row));
     });
-    for id in dissolved {
-        if !rows.iter().any(|row| *row[0] == *kernel[id].name) {
-            rows.push(vec![
-                kernel[id].name.to_string(),
-                print::array_type(kernel, id),
-                "registers".to_owned(),
-                String::new(),
-            ]);
-        }
-    }
+    let mut seen = FxHashSet::default();
+    rows.retain(|row| seen.insert(row.clone()));
     rows
 }
 
@@ -181,12 +207,30 @@ fn statements(kernel: &Kernel) -> Rows {
             entries.push(Entry { stmt, scope: scope.clone(), sites });
         }
     });
-    let mut rows = Vec::new();
+    // For each variable the statement that defines it, and for each array those that write it and those that touch it.
+    let mut definer = FxHashMap::default();
+    let (mut writers, mut users) = (vec![Vec::new(); kernel.arrays.len()], vec![Vec::new(); kernel.arrays.len()]);
+    for (number, entry) in entries.iter().enumerate() {
+        entry.stmt.accesses(|access, writes| {
+            users[access.array.index()].push(number);
+            writers[access.array.index()].extend(writes.then_some(number));
+        });
+    }
+    let (mut rows, mut cut_short) = (Vec::new(), false);
     for (number, entry) in entries.iter().enumerate() {
         let text = print::stmts(kernel, std::slice::from_ref(entry.stmt));
         rows.push(vec![format!("S{}", number + 1), line(entry.stmt.span.line), text.trim().to_owned()]);
         let loops: Vec<&str> = entry.scope.loops().iter().map(|turns| &*kernel[turns.var].name).collect();
-        let nearest_first = (0..number).rev().chain(number..entries.len());
+        let mut related = BTreeSet::new();
+        entry.stmt.exprs(|expr| expr.each(&mut |part| related.extend(part.as_var().and_then(|var| definer.get(&var)))));
+        definer.extend(entry.stmt.defines().map(|var| (var, number)));
+        entry.stmt.accesses(|access, writes| {
+            let others: &Vec<usize> = &(if writes { &users } else { &writers })[access.array.index()];
+            let at = others.partition_point(|&other| other < number);
+            related.extend(&others[at.saturating_sub(MOST_COMPARED)..others.len().min(at + MOST_COMPARED)]);
+            cut_short |= at > MOST_COMPARED || others.len() - at > MOST_COMPARED;
+        });
+        let nearest_first = related.range(..number).rev().chain(related.range(number..)).copied();
         let reason = |other: usize| {
             let why = dependence(kernel, &entries[other], entry, other < number, &fresh_within)?;
             Some(format!("S{} ({why})", other + 1))
@@ -199,6 +243,8 @@ fn statements(kernel: &Kernel) -> Rows {
             rows.extend((!list.is_empty()).then(|| vec![String::new(), String::new(), format!("  {word} {list}")]));
         }
     }
+    let caveat = format!("Each access was compared only with the {MOST_COMPARED} above and below it on its array.");
+    rows.extend(cut_short.then(|| vec![caveat]));
     rows
 }
 
@@ -242,7 +288,8 @@ fn launches(program: &Program) -> Rows {
         StmtKind::Clear(array) => rows.push(vec!["clear".to_owned(), program.kernel[array].name.to_string()]),
         StmtKind::Launch(id) => {
             let launch = &program[id];
-            let grid: Vec<String> = launch.grid.iter().map(|axis| print::expr(&program.kernel, &axis.extent)).collect();
+            let grid: Vec<String> =
+                launch.grid.iter().map(|axis| print::expr(&program.kernel, &uncast(&axis.extent))).collect();
             let block: Vec<String> = launch.block.iter().map(|axis| axis.size.to_string()).collect();
             let parts = [
                 line(launch.span.line),
@@ -259,30 +306,46 @@ fn launches(program: &Program) -> Rows {
     rows
 }
 
-/// Each barrier by the accesses to memory that threads share on either side of it. Unrolled copies count as one.
+/// An integer expression without the casts that only choose its machine type.
+fn uncast(expr: &Expr) -> Expr {
+    expr.rewrite(&mut |part| match part.kind() {
+        _ if !part.ty().is_integer() => None,
+        ExprKind::Const(value) => i64::try_from(value.as_int()).ok().map(Expr::int),
+        ExprKind::Op(Op::Cast, operands) if operands[0].ty().is_integer() => Some(operands[0].clone()),
+        _ => None,
+    })
+}
+
+/// Each barrier by two accesses on either side of it to memory that threads share: the nearest that conflict, if any
+/// do. Unrolled copies count as one.
 fn barriers(program: &Program, launch: &Launch) -> Vec<String> {
-    let mut events: Vec<Option<String>> = Vec::new();
+    let mut stretches: Vec<Vec<(ArrayId, bool, u32)>> = vec![Vec::new()];
     walk::each(&launch.body, &mut |stmt| {
         if stmt.kind == StmtKind::Barrier {
-            events.push(None);
+            stretches.push(Vec::new());
         }
         stmt.accesses(|access, writes| {
             let array = &program.kernel[access.array];
-            if array.space != Space::Private && !array.is_read_only() {
-                let place =
-                    if access.span.is_none() { String::new() } else { format!(" on line {}", access.span.line) };
-                events.push(Some(format!("{} {}{place}", if writes { "writing" } else { "reading" }, array.name)));
+            if let Some(stretch) =
+                stretches.last_mut().filter(|_| array.space != Space::Private && !array.is_read_only())
+            {
+                stretch.push((access.array, writes, access.span.line));
             }
         });
     });
-    let mut barriers = Vec::new();
-    for at in (0..events.len()).filter(|&at| events[at].is_none()) {
-        let before = events[..at].iter().rev().flatten().next().map(|event| format!(", after {event}"));
-        let after = events[at..].iter().flatten().next().map(|event| format!(", before {event}"));
-        let barrier = format!("barrier{}{}", before.unwrap_or_default(), after.unwrap_or_default());
-        if !barriers.contains(&barrier) {
-            barriers.push(barrier);
-        }
+    let described = |word: &str, access: Option<&(ArrayId, bool, u32)>| {
+        access.map_or(String::new(), |&(array, writes, number)| {
+            let place = if number == 0 { String::new() } else { format!(" on line {number}") };
+            format!(", {word} {} {}{place}", if writes { "writing" } else { "reading" }, program.kernel[array].name)
+        })
+    };
+    let (mut barriers, mut seen) = (Vec::new(), FxHashSet::default());
+    for [above, below] in stretches.array_windows() {
+        let pairs = || above.iter().rev().take(MOST_COMPARED).flat_map(|a| below.iter().map(move |b| (a, b)));
+        let conflict = pairs().find(|(a, b)| a.0 == b.0 && a.1 != b.1);
+        let (a, b) = conflict.map_or((above.last(), below.first()), |(a, b)| (Some(a), Some(b)));
+        let barrier = format!("barrier{}{}", described("after", a), described("before", b));
+        barriers.extend(seen.insert(barrier.clone()).then_some(barrier));
     }
     barriers
 }

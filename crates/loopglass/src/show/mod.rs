@@ -137,7 +137,7 @@ impl Outline {
             Stage::Schedule => print::schedule(&plan()?.schedule),
             Stage::Scheduled => print::kernel(&plan()?.scheduled),
             Stage::Lowered => print::program(&plan()?.program),
-            Stage::Listing => plan().map(|plan| listing::listing(&plan, &plan.program))?,
+            Stage::Listing => listing::listing(self.typed(), &plan()?),
             Stage::C | Stage::Cuda => build()?.code.readable(),
             Stage::Asm => {
                 let code = build()?.code;
