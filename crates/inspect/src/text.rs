@@ -1,7 +1,7 @@
 //! Turns the bytes of a saved or pasted text into plain lines.
 
 /// Decodes UTF-8, UTF-16 (with or without a mark) or Latin-1. `None` if the bytes are no text.
-pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
+pub fn decode(bytes: &[u8]) -> Option<String> {
     let head = &bytes[..bytes.len().min(4096)];
     let zeros = |parity| head.iter().skip(parity).step_by(2).filter(|&&b| b == 0).count();
     let mostly = |n: usize| n * 4 > head.len();

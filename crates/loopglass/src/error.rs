@@ -78,7 +78,7 @@ impl From<loopglass_runtime::Error> for Error {
     fn from(error: loopglass_runtime::Error) -> Error {
         use loopglass_runtime::Error as Runtime;
         let status = match error {
-            Runtime::Input(_) | Runtime::OutOfMemory(_) => Status::Refused,
+            Runtime::Input(_) | Runtime::OutOfMemory(_) | Runtime::OutOfGpuMemory { .. } => Status::Refused,
             Runtime::Device(_) => Status::Missing,
             Runtime::Fault(_) | Runtime::Hazard(_) => Status::Fault,
         };

@@ -197,7 +197,7 @@ impl Kernel {
         let search = || {
             let (inputs, options) =
                 (self.kernel.complete(case, inputs)?.inputs, TuneOptions { budget, ..TuneOptions::default() });
-            let tuned = self.kernel.tune(device, &inputs, options, &mut |_| {})?;
+            let tuned = self.kernel.tune(device, &inputs, options, &mut |_| std::ops::ControlFlow::Continue(()))?;
             let name = tuned.default_name();
             let point = |values: &loopglass::Point| {
                 values.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<serde_json::Map<_, _>>()

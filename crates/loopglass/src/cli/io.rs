@@ -1,6 +1,7 @@
 //! Standard input, output and error, and files. Results go to standard output; progress and notes to standard error.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Read, Write};
 use std::path::Path;
 
@@ -37,21 +38,39 @@ pub fn name(path: &Path) -> String {
     if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
+/// The most that is read into memory from a stream, which may have no end. Larger inputs must be files.
+const LONGEST_STREAM: u64 = 1 << 30;
+
+/// The most of a kernel's source, or of a text that becomes one.
+const LONGEST_SOURCE: u64 = 16 << 20;
+
 /// All of a file, or of standard input.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read =
-        if is_stdin(path) { std::io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { std::fs::read(path) };
-    read.map_err(|error| Error::refused(format!("cannot read {}: {error}", name(path))))
+    read_at_most(path, LONGEST_STREAM)
 }
 
-/// As [`read`], for an input that must be UTF-8.
+fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut take = |source: &mut dyn Read| source.take(limit + 1).read_to_end(&mut bytes);
+    let read = if is_stdin(path) {
+        take(&mut std::io::stdin())
+    } else {
+        File::open(path).and_then(|mut file| take(&mut file))
+    };
+    match read.map_err(|error| Error::refused(format!("cannot read {}: {error}", name(path))))? {
+        len if len as u64 > limit => {
+            Err(Error::refused(format!("{} is longer than {} MiB, which is the limit", name(path), limit >> 20)))
+        }
+        _ => Ok(bytes),
+    }
+}
+
+/// A source text. UTF-8 is kept byte for byte, with its mark if it has one; UTF-16 and Latin-1 are decoded.
 pub fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read(path)?).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
-        Error::refused(format!("{} is not UTF-8 text (line {line})", name(path)))
-    })
+    let bytes = read_at_most(path, LONGEST_SOURCE)?;
+    let utf8 = std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')).map(str::to_owned);
+    let text = utf8.or_else(|| loopglass_inspect::decode(&bytes));
+    text.ok_or_else(|| Error::refused(format!("{} is not a text file", name(path))))
 }
 
 /// Writes a file. One that exists is replaced only by the complete new contents.

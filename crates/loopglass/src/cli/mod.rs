@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{Result, STACK_BYTES, Status};
 
@@ -14,6 +14,7 @@ mod diff;
 mod doctor;
 mod explain;
 mod export;
+mod help;
 mod inspect;
 pub mod io;
 mod language;
@@ -21,6 +22,7 @@ mod reading;
 mod run;
 mod select;
 mod show;
+mod signals;
 mod tune;
 mod units;
 
@@ -55,6 +57,12 @@ enum Command {
     Diff(diff::Args),
     /// Hold kernels to expectations, rules and a baseline
     Check(check::Args),
+    Completions(help::Args),
+}
+
+/// The commands and their flags.
+pub fn command() -> clap::Command {
+    help::with_examples(Cli::command())
 }
 
 fn dispatch(command: Command) -> Result<Status> {
@@ -69,12 +77,14 @@ fn dispatch(command: Command) -> Result<Status> {
         Command::Explain(args) => explain::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
+        Command::Completions(args) => help::completions(args),
     }
 }
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     let words: Vec<OsString> = words.into_iter().collect();
+    signals::watch();
     std::thread::scope(|scope| {
         let worker = std::thread::Builder::new().name("loopglass".into()).stack_size(STACK_BYTES);
         match worker.spawn_scoped(scope, || execute(&words)) {
@@ -86,7 +96,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn execute(words: &[OsString]) -> u8 {
-    let command: Command = match Cli::try_parse_from(words) {
+    let command = match command().try_get_matches_from(words).and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli.command,
         Err(usage) => {
             let _ = usage.print();

@@ -1,9 +1,11 @@
 //! The arguments with which `run`, `show`, `bench` and `tune` choose a kernel and its inputs.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use loopglass_runtime::npy::Archive;
 
+use super::help::Offering;
 use super::io;
 use crate::{Completed, Device, Error, Inputs, Kernel, Result, Setting, Source};
 
@@ -26,8 +28,8 @@ pub struct Selectors {
     /// The case that supplies what is not given [default: the kernel's first, if no array is given]
     #[arg(long, value_name = "NAME")]
     pub case: Option<String>,
-    /// cuda, cuda:N, cpu, sim or interp [default: a GPU if there is one, else cpu]
-    #[arg(long, value_name = "DEVICE")]
+    /// Where to run; cuda:N picks a GPU [default: a GPU if there is one, else cpu]
+    #[arg(long, value_name = "DEVICE", value_parser = Offering(Device::from_str, vec!["cuda", "cpu", "sim", "interp"]))]
     pub on: Option<Device>,
     /// Fuse nothing and reorder no float sum, so that every device gives the same bits
     #[arg(long)]

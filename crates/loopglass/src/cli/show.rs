@@ -1,10 +1,12 @@
 //! `loopglass show`: prints the stages of compiling a kernel.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use loopglass_inspect::Arch;
 use loopglass_ir::{DeviceKind, Target};
 
+use super::help::Offering;
 use super::io;
 use super::select::Selectors;
 use crate::{Error, Kernel, Outline, Result, Stage, Status};
@@ -14,8 +16,9 @@ use crate::{Error, Kernel, Outline, Result, Stage, Status};
 pub struct Args {
     #[command(flatten)]
     select: Selectors,
-    /// typed, schedule, scheduled, lowered, listing, c, asm, cuda, ptx or sass
+    /// What to print
     #[arg(long, default_value = "listing", conflicts_with = "all")]
+    #[arg(value_parser = Offering(Stage::from_str, Stage::ALL.map(Stage::name).to_vec()))]
     stage: Stage,
     /// Write every stage to a file in this folder
     #[arg(long, value_name = "DIR")]

@@ -1,10 +1,13 @@
 //! `loopglass tune`: searches for the fastest schedule, prints it, and may save it.
 
+use std::ops::ControlFlow;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::select::{self, Selectors};
+use super::signals::Patience;
 use super::{io, units};
 use crate::tune::Point;
 use crate::{Error, Result, Status, Trial, TuneOptions, Tuned};
@@ -40,8 +43,8 @@ fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
 
 pub fn run(args: Args) -> Result<Status> {
     let (kernel, device, file) = (args.select.kernel()?, args.select.device(), &args.select.file);
-    if args.write && io::is_stdin(file) {
-        return Err(Error::refused("--write needs a file, and the source is standard input"));
+    if args.write {
+        check_writable(file, kernel.source().text())?;
     }
     let model = device.describe()?;
     let completed = args.select.complete(&kernel)?;
@@ -51,21 +54,30 @@ pub fn run(args: Args) -> Result<Status> {
     let (bar, began) = (ProgressBar::new(args.budget.as_millis() as u64), Instant::now());
     bar.set_style(ProgressStyle::with_template("{bar:30} {elapsed} {wide_msg}").expect("the template is sound"));
     let (mut tried, mut best) = (0, f64::INFINITY);
+    let patience = Patience::new();
     let mut progress = |trial: &Trial| {
         (tried, best) = (tried + 1, best.min(*trial.seconds.as_ref().unwrap_or(&best)));
         bar.set_position(began.elapsed().as_millis() as u64);
         bar.set_message(format!("{tried} tried, best {}", units::time(best)));
+        if patience.was_interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let options = TuneOptions { budget: args.budget, tolerance: args.tolerance, warm: args.warm };
     let tuned = kernel.tune(device, &completed.inputs, options, &mut progress);
     bar.finish_and_clear();
-    let tuned = tuned?;
+    let tuned = match tuned {
+        Ok(tuned) => tuned,
+        Err(error) => {
+            patience.end();
+            return Err(error);
+        }
+    };
 
-    io::note(summary(&tuned));
+    io::note(summary(&tuned, patience.was_interrupted()));
     let name = args.name.as_deref().filter(|_| !tuned.is_written).unwrap_or(tuned.default_name());
     io::output(tuned.block(name)?)?;
+    patience.end();
     if args.write {
-        if io::read_text(file)? != kernel.source().text() {
+        if io::read(file)? != kernel.source().text().as_bytes() {
             return Err(Error::refused(format!("{} changed during the search, and was not written", file.display())));
         }
         io::write(file, tuned.rewritten(name)?)?;
@@ -79,16 +91,31 @@ pub fn run(args: Args) -> Result<Status> {
     Ok(Status::Done)
 }
 
+/// Refuses before the search what `--write` would fail on after it.
+fn check_writable(file: &Path, text: &str) -> Result<()> {
+    let why = match file.metadata() {
+        Ok(about) if about.is_file() && about.permissions().readonly() => "it is read-only",
+        Ok(about) if about.is_file() && io::read(file)? == text.as_bytes() => return Ok(()),
+        Ok(about) if about.is_file() => "it is not UTF-8; save it so first",
+        _ => "it is not a file",
+    };
+    Err(Error::refused(format!("--write cannot save to {}: {why}", io::name(file))))
+}
+
 /// How many of the fastest candidates, and of those that were dropped, are listed.
 const MOST_LISTED: usize = 5;
 
-fn summary(tuned: &Tuned) -> String {
+fn summary(tuned: &Tuned, interrupted: bool) -> String {
     let spelt =
         |values: &Point| values.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
     let mut timed: Vec<(f64, &Point)> =
         tuned.trials.iter().filter_map(|trial| Some((*trial.seconds.as_ref().ok()?, &trial.values))).collect();
     timed.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let end = if tuned.exhausted { "which is all that there are" } else { "until the budget was spent" };
+    let end = match (tuned.exhausted, interrupted) {
+        (true, _) => "which is all that there are",
+        (false, true) => "until Ctrl-C",
+        (false, false) => "until the budget was spent",
+    };
     let mut lines =
         vec![format!("tried {} and dropped {}, {end}", tuned.trials.len(), tuned.trials.len() - timed.len())];
     lines.extend(

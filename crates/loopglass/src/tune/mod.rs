@@ -3,6 +3,7 @@
 //! The search tries the untried points that are nearest to the best so far: first those that differ in one parameter,
 //! then in two, and so on until the grid or the time is used up. A candidate takes the lead only with a right result.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,7 @@ mod save;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TuneOptions {
-    /// No candidate is started after this time. The default is always tried.
+    /// No candidate is started once this time has passed since the call. The default is always tried.
     pub budget: Duration,
     pub tolerance: Option<f64>,
     /// Leave small arguments in the caches from one call to the next.
@@ -71,14 +72,15 @@ impl Kernel {
     /// Tunes on host inputs, which are left as they are. `tune` parameters among them are held at their values.
     ///
     /// With no schedule chosen, this takes the file's first for the device that has `tune` parameters, and else the
-    /// automatic one. `progress` is told of each candidate.
+    /// automatic one. `progress` is told of each candidate, and may end the search early.
     pub fn tune(
         &self,
         device: Device,
         inputs: &Inputs<'_>,
         options: TuneOptions,
-        progress: &mut dyn FnMut(&Trial),
+        progress: &mut dyn FnMut(&Trial) -> ControlFlow<()>,
     ) -> Result<Tuned> {
+        let began = Instant::now();
         let tunable = self.schedules().find(|block| block.device == device.kind() && !block.tunables.is_empty());
         let kernel = match self.choice {
             Choice::Default => {
@@ -102,12 +104,21 @@ impl Kernel {
             None => None,
         };
         let is_written = written.is_some();
-        let mut search =
-            Search { kernel, rig, options, trials: Vec::new(), codes: FxHashSet::default(), leaders: Vec::new() };
+        let mut search = Search {
+            kernel,
+            rig,
+            options,
+            began,
+            trials: Vec::new(),
+            codes: FxHashSet::default(),
+            leaders: Vec::new(),
+        };
         let exhausted = search.explore(written, progress)?;
         search.conclude(is_written, exhausted)
     }
 }
+
+type Progress<'a> = dyn FnMut(&Trial) -> ControlFlow<()> + 'a;
 
 struct Leader {
     values: Point,
@@ -119,6 +130,7 @@ struct Search<'a> {
     kernel: Kernel,
     rig: Rig<'a>,
     options: TuneOptions,
+    began: Instant,
     trials: Vec<Trial>,
     /// The lowered programs that have been timed. Many points give the same one.
     codes: FxHashSet<String>,
@@ -128,7 +140,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Says whether it tried every point. The automatic scheduler's choices may differ from one leader to the next.
-    fn explore(&mut self, written: Option<Vec<Tunable>>, progress: &mut dyn FnMut(&Trial)) -> Result<bool> {
+    fn explore(&mut self, written: Option<Vec<Tunable>>, progress: &mut Progress<'_>) -> Result<bool> {
         let compile = self.rig.compiler();
         let default = compile(&self.kernel, &[]);
         let mut space = match (written, &default) {
@@ -141,19 +153,18 @@ impl Search<'_> {
         let mut tried = FxHashSet::from_iter([centre(&space)]);
         self.attempt(centre(&space), default, progress)?;
 
-        let began = Instant::now();
         let at_once = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_AT_ONCE);
         loop {
             if let Some(plan) = self.leaders.last().and_then(|leader| leader.compiled.plan.as_ref()) {
                 space = plan.schedule.tunables.iter().filter(|tunable| is_free(tunable)).cloned().collect();
             }
             let batch = nearest(&space, &tried, at_once);
-            if batch.is_empty() || began.elapsed() >= self.options.budget {
+            if batch.is_empty() || self.began.elapsed() >= self.options.budget {
                 return Ok(batch.is_empty());
             }
             let compiled = in_parallel(&batch, |point| compile(&self.kernel, point));
             for (point, compiled) in batch.into_iter().zip(compiled) {
-                if began.elapsed() < self.options.budget {
+                if self.began.elapsed() < self.options.budget {
                     tried.insert(point.clone());
                     self.attempt(point, compiled, progress)?;
                 }
@@ -161,12 +172,7 @@ impl Search<'_> {
         }
     }
 
-    fn attempt(
-        &mut self,
-        values: Point,
-        compiled: Result<Arc<Compiled>>,
-        progress: &mut dyn FnMut(&Trial),
-    ) -> Result<()> {
+    fn attempt(&mut self, values: Point, compiled: Result<Arc<Compiled>>, progress: &mut Progress<'_>) -> Result<()> {
         if let Ok(Engine::Native(host, loaded)) = compiled.as_ref().map(|compiled| &compiled.engine) {
             let program = host.program();
             if !self.codes.insert(format!("{}{}", loaded.code.text, loopglass_ir::print::program(program))) {
@@ -182,7 +188,9 @@ impl Search<'_> {
             return Err(error.clone());
         }
         let trial = Trial { values, seconds };
-        progress(&trial);
+        if progress(&trial).is_break() {
+            self.options.budget = Duration::ZERO;
+        }
         self.trials.push(trial);
         Ok(())
     }

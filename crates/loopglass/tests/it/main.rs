@@ -3,7 +3,11 @@
 mod bad_input;
 mod bench;
 mod cases;
+mod docs;
 mod examples;
+mod faults;
 mod run;
+mod saved_files;
 mod show;
+mod tidy;
 mod workspace;

@@ -1,0 +1,77 @@
+//! What Ctrl-C and its kin do: remove unfinished files, say so, and end the process as the signal would have.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+/// Whether the next Ctrl-C only asks the command to stop.
+static PATIENT: AtomicBool = AtomicBool::new(false);
+
+/// Starts the thread that waits for signals. If it cannot be started they keep their usual effect.
+pub fn watch() {
+    let (ready, is_ready) = std::sync::mpsc::channel::<()>();
+    let wait = move || {
+        // With `SIGXFSZ` caught, a write past the limit on file size fails as one to a full disk does.
+        let signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ].into_iter().filter(|&own| !is_ignored(own)));
+        drop(ready);
+        let Ok(mut signals) = signals else { return };
+        for signal in signals.forever() {
+            match signal {
+                SIGXFSZ => {}
+                SIGINT if PATIENT.swap(false, Ordering::SeqCst) => {}
+                _ => end(signal),
+            }
+        }
+    };
+    if std::thread::Builder::new().name("signals".into()).spawn(wait).is_ok() {
+        let _ = is_ready.recv();
+    }
+}
+
+/// As under `nohup`, or for a script's background job.
+fn is_ignored(signal: i32) -> bool {
+    let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action this only writes the present one, and a `sigaction` of zeros is valid too.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+fn end(signal: i32) {
+    loopglass_toolchain::remove_temporaries();
+    // Another thread may be stuck on a full pipe with the lock of `Stderr` held.
+    if let Ok(stderr) = std::os::fd::AsFd::as_fd(&std::io::stderr()).try_clone_to_owned() {
+        let _ = std::fs::File::from(stderr).write_all(b"\ninterrupted; no file was left half written\n");
+    }
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
+}
+
+/// While this lives, the first Ctrl-C is left to the command. A second one ends the process.
+pub struct Patience(());
+
+impl Patience {
+    pub fn new() -> Patience {
+        PATIENT.store(true, Ordering::SeqCst);
+        Patience(())
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        !PATIENT.load(Ordering::SeqCst)
+    }
+
+    /// Ends the process if there was a Ctrl-C.
+    pub fn end(self) {
+        if self.was_interrupted() {
+            end(SIGINT);
+        }
+    }
+}
+
+impl Drop for Patience {
+    fn drop(&mut self) {
+        PATIENT.store(false, Ordering::SeqCst);
+    }
+}

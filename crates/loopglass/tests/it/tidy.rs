@@ -1,0 +1,57 @@
+//! The project's conventions that a machine can hold it to.
+
+use std::path::{Path, PathBuf};
+
+use crate::docs::pages;
+use crate::workspace::EXAMPLES;
+
+/// A file of about 600 lines is due to be split.
+const LONGEST_FILE: usize = 700;
+
+fn rust_files(folder: &Path, found: &mut Vec<PathBuf>) {
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            rust_files(&path, found);
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            found.push(path);
+        }
+    }
+}
+
+#[test]
+fn each_file_says_what_it_is_for_and_is_short() {
+    let mut files = Vec::new();
+    rust_files(&Path::new(EXAMPLES).with_file_name("crates"), &mut files);
+    assert!(files.len() > 100);
+    files.retain(|path| {
+        let text = std::fs::read_to_string(path).unwrap();
+        let is_test = path.iter().any(|part| part == "tests" || part == "tests.rs");
+        !(is_test || text.starts_with("//!") || text.starts_with("#![doc")) || text.lines().count() > LONGEST_FILE
+    });
+    assert!(files.is_empty(), "these have no opening comment, or over {LONGEST_FILE} lines: {files:#?}");
+}
+
+/// As GitHub makes it of a heading.
+fn anchor(heading: &str) -> String {
+    let kept = heading.trim_start_matches('#').trim().chars().filter(|&c| c.is_alphanumeric() || " -_".contains(c));
+    kept.collect::<String>().replace(' ', "-").to_lowercase()
+}
+
+#[test]
+fn the_links_of_the_manual_lead_somewhere() {
+    let mut broken = Vec::new();
+    for page in pages() {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let prose: String = text.split('`').step_by(2).collect();
+        let links = prose.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_part = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == part);
+            if !target.exists() || !(part.is_empty() || std::fs::read_to_string(&target).is_ok_and(has_part)) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
