@@ -30,13 +30,15 @@ pub fn hoist_loads(cx: &mut Lowering, job: &mut Job) {
         streaming.extend(stmt.defines().or(stmt.as_loop().map(|turns| turns.var)).filter(|_| streams));
     });
     written.retain(|array| !job.unshared.contains(array));
-    Hoister { kernel: &mut cx.kernel, fenced: written, streaming, region: Region::default() }.list(&mut job.body);
+    let grid = job.grid.iter().map(|axis| axis.var).collect();
+    Hoister { kernel: &mut cx.kernel, fenced: written, grid, streaming, region: Region::default() }.list(&mut job.body);
 }
 
 struct Hoister<'a> {
     kernel: &'a mut Kernel,
     /// The arrays whose loads must stay behind a barrier.
     fenced: FxHashSet<ArrayId>,
+    grid: Vec<VarId>,
     /// The variables that differ from block to block.
     streaming: FxHashSet<VarId>,
     region: Region,
@@ -156,10 +158,12 @@ impl Hoister<'_> {
         {
             return Some(var.clone());
         }
-        let streams = access
-            .indices
-            .iter()
-            .any(|index| index.any(&mut |part| part.as_var().is_some_and(|var| self.streaming.contains(&var))));
+        let mut moving = FxHashSet::default();
+        access.indices.iter().for_each(|index| index.each(&mut |part| moving.extend(part.as_var())));
+        moving.retain(|var| self.streaming.contains(var));
+        // What changes along one axis of several is a table too, and not worth a register if few threads read it.
+        let is_table = self.grid.len() > 1 && moving.len() == 1 && self.grid.iter().any(|axis| moving.contains(axis));
+        let streams = !moving.is_empty() && (path.is_empty() || !is_table);
         if !(streams || eager)
             || region.registers >= REGISTERS
             || !path.iter().all(|condition| self.is_early(condition))

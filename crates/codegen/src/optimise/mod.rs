@@ -5,6 +5,7 @@ mod atomics;
 mod cleanup;
 mod forward;
 mod hoist;
+mod interior;
 mod requirements;
 mod simplify;
 mod tiles;
@@ -18,11 +19,16 @@ pub use tiles::separate_full_tiles;
 
 use crate::job::{Job, Lowering, Outcome};
 
-/// Unrolls, folds what that makes constant, and turns the local arrays that it can into scalars.
+/// Unrolls, folds what that makes constant, parts the interior from the boundary, and turns the local arrays that it
+/// can into scalars.
 /// Afterwards each variable and each local is introduced in one place only.
 pub fn unroll_and_simplify(cx: &mut Lowering, job: &mut Job) -> Outcome {
     unroll::give_constant_lengths(&mut cx.kernel, job)?;
     simplify::simplify(cx, job, true)?;
+    cleanup::remove_dead(&cx.kernel, &mut job.body);
+    if interior::separate_interior(cx, job) {
+        simplify::simplify(cx, job, false)?;
+    }
     cleanup::split_into_scalars(&mut cx.kernel, &mut job.body);
     cleanup::remove_dead(&cx.kernel, &mut job.body);
     Ok(())

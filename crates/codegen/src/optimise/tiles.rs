@@ -42,7 +42,7 @@ fn separate(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, on_gpu: bool) 
     let (mut full, mut tests, mut repeated) = (body.clone(), Vec::new(), false);
     drop_guards(kernel, &mut full, scope, scope, &mut tests, &mut repeated, on_gpu);
     let mut edge = if repeated { body.clone() } else { Vec::new() };
-    if weight(&edge) > LARGEST / 2 {
+    if weight(&edge) > LARGEST / 16 {
         roll_up(kernel, &mut edge);
     }
     let versioned = repeated && weight(&edge) <= LARGEST;

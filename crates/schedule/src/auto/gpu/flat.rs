@@ -39,8 +39,15 @@ pub fn collapsed(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
         return None;
     }
     let tables = if ambitious { shared_tables(planner, survey) } else { Vec::new() };
-    let threads =
-        planner.choose("THREADS", if survey.has_long_loop { 128 } else { 256 }, &[32, 64, 128, 160, 256, 512]);
+    // Long-lived blocks spread more evenly over the device if they are small.
+    let usual = if !tables.is_empty() {
+        64
+    } else if survey.has_long_loop {
+        128
+    } else {
+        256
+    };
+    let threads = planner.choose("THREADS", usual, &[32, 64, 128, 160, 256, 512]);
     let turns = turns_a_thread(planner, survey);
     let all = join(planner, &band::vars(&survey.axes), "one index for all threads, whatever the shape")?;
     let (blocks, threads) = share_out(planner, all, threads, turns)?;

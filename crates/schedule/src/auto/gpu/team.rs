@@ -23,13 +23,9 @@ fn width(survey: &Survey) -> Option<i64> {
     let few_rows = band::volume(&survey.axes).is_some_and(|rows| rows < 8 * ENOUGH_BLOCKS);
     Some(match main.turns {
         turns if constant && !reduces && turns <= LARGEST_BLOCK / 2 => turns.max(1),
-        turns @ ..64 => {
-            (turns.max(4) as u64).next_power_of_two().min(WARP as u64) as i64 / if constant { 1 } else { 2 }
-        }
-        ..1024 => WARP,
         8192.. if few_rows => LARGEST_BLOCK,
-        ..4096 => USUAL_BLOCK,
-        _ => 2 * USUAL_BLOCK,
+        // About eight turns a thread pay for combining the threads' results, and keep enough loads under way.
+        turns => ((turns / 8) as u64).next_power_of_two().clamp(4, 2 * USUAL_BLOCK as u64) as i64,
     })
 }
 
@@ -38,7 +34,13 @@ pub fn map(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     survey.method().is_none_or(|method| method != Method::Scan).then_some(())?;
     let rows = band::volume(&survey.axes).unwrap_or(ENOUGH_THREADS).max(1);
     let idle = |threads: i64| (ENOUGH_THREADS as f64 / rows.saturating_mul(threads) as f64).max(1.0);
-    let depth = if rows < ENOUGH_THREADS / 8 { WARP } else { 8 };
+    let depth = if rows < ENOUGH_THREADS / 8 {
+        WARP
+    } else if rows < ENOUGH_THREADS / 2 {
+        16
+    } else {
+        4
+    };
     let flat = survey.flat_cost(kernel);
     let along = survey.team_cost(kernel, usual.min(WARP)) * idle(usual);
     let across = flat * survey.team_work(depth) / survey.work.max(1.0) * idle(depth) * 1.1;

@@ -9,7 +9,7 @@ use super::super::survey::Survey;
 use super::flat::{along_reason, turns_a_thread};
 use super::{bind_outer, join};
 
-/// A block covers several rows, and a thread several neighbouring ones, so that the caches and the registers keep what
+/// A block covers several rows, and a thread several neighbouring rows or planes, so that the caches and the registers keep what
 /// rows share.
 pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarId> {
     let [outer @ .., rows, along] = survey.axes.as_slice() else { return None };
@@ -22,16 +22,28 @@ pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarI
     planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
     let (x_blocks, x) = planner.split(along.var, width, ["block", "thread"], "")?;
     let reason = "neighbouring rows read the same elements";
-    let (y_blocks, y, own) = if turns > 1 {
+    let (mut outer, mut own) = (band::vars(outer), None);
+    let planes = survey
+        .axes
+        .iter()
+        .rev()
+        .nth(2)
+        .filter(|axis| axis.is_at_least(32) && survey.overlaps_along(planner.kernel(), axis.var));
+    let (y_blocks, y) = if turns > 1 && planes.is_none() {
         let (blocks, tile) = planner.split(rows.var, height * turns, ["block", "tile"], reason)?;
-        let (threads, own) = planner.split(tile, turns, ["thread", "own"], "")?;
-        (blocks, threads, Some(own))
+        let (threads, rows) = planner.split(tile, turns, ["thread", "own"], "")?;
+        own = Some(rows);
+        (blocks, threads)
     } else {
-        let (blocks, threads) = planner.split(rows.var, height, ["block", "thread"], reason)?;
-        (blocks, threads, None)
+        planner.split(rows.var, height, ["block", "thread"], reason)?
     };
+    if turns > 1 && planes.is_some() {
+        let (blocks, planes) = planner.split(outer.pop()?, turns, ["block", "own"], "so do neighbouring planes")?;
+        outer.push(blocks);
+        own = Some(planes);
+    }
     planner.reorder(&[y_blocks, x_blocks, y, x].into_iter().chain(own).collect::<Vec<_>>(), "")?;
-    bind_outer(planner, &band::vars(outer), 2, taken)?;
+    bind_outer(planner, &outer, 2, taken)?;
     planner.bind(y_blocks, Binding::Block(1), "")?;
     planner.bind(x_blocks, Binding::Block(0), "")?;
     planner.bind(y, Binding::Thread(1), "")?;

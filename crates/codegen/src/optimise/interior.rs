@@ -1,0 +1,213 @@
+//! Gives the interior of a domain a copy of the code without the tests for its boundary.
+//!
+//! ```text
+//! for x in 0..n { y[x] = u[max(x - 1, 0)] + u[(x + 1) % n] }
+//!   =>  for x in 1..n - 1 { y[x] = u[x - 1] + u[x + 1] }; and the first and the last turn as before
+//! ```
+//!
+//! A comparison, a `min`, a `max` or a `%` is a boundary's if it goes one way nearly everywhere once the sizes are
+//! large. On a GPU a whole block takes one copy or the other. On a CPU the loop over lanes is cut in three.
+
+use loopglass_analysis::{Interval, Linear, Ranges, Scope};
+use loopglass_ir::{Expr, Kernel, Loop, Op, Scalar, Space, Stmt, StmtKind, VarId, walk};
+use rustc_hash::FxHashSet;
+
+use super::algebra::slack;
+use crate::job::{Job, Lowering, is_lane_loop};
+
+/// What every size is taken to be, to see which way a test mostly goes.
+const NOMINAL_SIZE: i128 = 1 << 12;
+/// Larger bodies are not doubled.
+const MOST_STATEMENTS: usize = 1000;
+
+/// Says whether it changed anything. It expects unrolled and simplified code.
+pub fn separate_interior(cx: &mut Lowering, job: &mut Job) -> bool {
+    let mut nominal = Ranges::new(&cx.kernel);
+    cx.kernel.sizes().for_each(|size| nominal.set(size, Interval::point(NOMINAL_SIZE)));
+    for turns in job.scope.loops() {
+        let open = |bound: &Expr| job.scope.expand(bound, &Scope::default());
+        nominal.enter(&Loop { start: open(&turns.start), end: open(&turns.end), ..turns.clone() });
+    }
+    job.block.iter().for_each(|axis| nominal.set(axis.var, Interval::new(0, i128::from(axis.size) - 1)));
+    let actual = job.ranges(&cx.kernel);
+    let mut finder =
+        Finder { scope: &job.scope, threads: job.block.iter().map(|axis| axis.var).collect(), nominal, actual };
+    if !cx.on_gpu() {
+        return finder.cut_lane_loops(&mut cx.kernel, &mut job.body);
+    }
+
+    let shared = |stmt: &&Stmt| stmt.declares().is_some_and(|array| cx.kernel[array].space == Space::Shared);
+    let first = job.body.iter().take_while(shared).count();
+    let mut rest = job.body.split_off(first);
+    // Of the copies for full tiles and for the edge, only the first has an interior.
+    let body = match rest.as_mut_slice() {
+        [Stmt { kind: StmtKind::If { then, otherwise, .. }, .. }] if !otherwise.is_empty() => then,
+        _ => &mut rest,
+    };
+    let found = finder.interior(body, None).inspect(|(inside, tests)| {
+        let worst = |test: &Linear| {
+            let (threads, rest) =
+                test.partition(|atom, _| atom.as_var().is_some_and(|var| finder.threads.contains(&var)));
+            rest.offset(threads.range(&finder.actual).low as i64)
+        };
+        let (condition, span) = (all_hold(tests.iter().map(worst)), body[0].span);
+        let kind = StmtKind::If { condition, then: inside.clone(), otherwise: std::mem::take(body), tail: false };
+        body.push(Stmt::new(kind, span));
+    });
+    job.body.append(&mut rest);
+    found.is_some()
+}
+
+/// That each sum is at least 0.
+fn all_hold(sums: impl Iterator<Item = Linear>) -> Expr {
+    Expr::all(strictest(sums).iter().map(|sum| Expr::int(0).at_most(&sum.to_expr())))
+}
+
+fn strictest(sums: impl Iterator<Item = Linear>) -> Vec<Linear> {
+    let mut kept: Vec<Linear> = Vec::new();
+    for sum in sums {
+        match kept.iter_mut().find(|known| known.terms == sum.terms) {
+            Some(known) => known.constant = known.constant.min(sum.constant),
+            None => kept.push(sum),
+        }
+    }
+    kept
+}
+
+struct Finder<'a> {
+    scope: &'a Scope,
+    threads: Vec<VarId>,
+    nominal: Ranges,
+    actual: Ranges,
+}
+
+impl Finder<'_> {
+    /// The body as it is in the interior, and the sums that are at least 0 there; if that saves enough.
+    /// In those sums the variable `lane` has the coefficient 1 or -1, or none.
+    fn interior(&self, body: &[Stmt], lane: Option<VarId>) -> Option<(Vec<Stmt>, Vec<Linear>)> {
+        let (mut inner, mut statements) = (FxHashSet::default(), 0);
+        walk::each(body, &mut |stmt| {
+            statements += 1;
+            inner.extend(stmt.defines().or(stmt.as_loop().map(|turns| turns.var)));
+        });
+        if statements > MOST_STATEMENTS {
+            return None;
+        }
+        let usual = |sum: &Linear| {
+            let outer = sum.terms.iter().all(|(atom, _)| atom.as_var().is_some_and(|var| !inner.contains(&var)));
+            let range = self.nominal.of(&self.scope.expand(&sum.to_expr(), &Scope::default()));
+            let (threads, rest) = sum.partition(|atom, _| atom.as_var().is_some_and(|var| self.threads.contains(&var)));
+            let moves = threads.terms.is_empty() || rest.range(&self.nominal).as_point().is_none();
+            outer
+                && moves
+                && lane.is_none_or(|lane| sum.coefficient(lane).abs() <= 1)
+                && sum.range(&self.actual).within(Interval::ROOMY)
+                && range.low < range.high
+                && range.high < 1 << 40
+                && range.high > -range.low * 8
+        };
+        let (mut inside, mut tests, mut saved) = (body.to_vec(), Vec::new(), 0);
+        walk::each_mut(&mut inside, &mut |stmt| {
+            let is_edge = matches!(stmt.kind, StmtKind::If { tail: true, .. });
+            stmt.exprs_mut(|expr| {
+                *expr = expr.rewrite(&mut |part| {
+                    let (value, sums, worth) =
+                        outcomes(part).into_iter().find(|outcome| outcome.1.iter().all(usual))?;
+                    saved += if is_edge { 0 } else { worth };
+                    tests.extend(sums);
+                    Some(value)
+                });
+            });
+        });
+        // One test is enough to keep a C compiler from using plain vector loads.
+        (saved >= if lane.is_some() { 1 } else { 8 }).then_some((inside, tests))
+    }
+
+    fn cut_lane_loops(&mut self, kernel: &mut Kernel, body: &mut Vec<Stmt>) -> bool {
+        let mut changed = false;
+        for mut stmt in std::mem::take(body) {
+            match &stmt.kind {
+                StmtKind::Let { var, value } => {
+                    [&mut self.nominal, &mut self.actual].into_iter().for_each(|ranges| ranges.define(*var, value))
+                }
+                StmtKind::For(turns) => {
+                    let open = |bound: &Expr| self.scope.expand(bound, &Scope::default());
+                    self.nominal.enter(&Loop {
+                        start: open(&turns.start),
+                        end: open(&turns.end),
+                        ..turns.around(Vec::new())
+                    });
+                    self.actual.enter(turns);
+                }
+                _ => {}
+            }
+            if !is_lane_loop(&stmt) {
+                stmt.blocks_mut().for_each(|block| changed |= self.cut_lane_loops(kernel, block));
+            } else if let Some(pieces) = self.cut(kernel, &stmt) {
+                body.extend(pieces);
+                changed = true;
+                continue;
+            }
+            body.push(stmt);
+        }
+        changed
+    }
+
+    fn cut(&self, kernel: &mut Kernel, stmt: &Stmt) -> Option<Vec<Stmt>> {
+        let long =
+            |turns: &&Loop| turns.step == 1 && !turns.reverse && turns.trips().as_int().is_none_or(|trips| trips >= 64);
+        let (turns, span, mut out) = (stmt.as_loop().filter(long)?, stmt.span, Vec::new());
+        let (inside, tests) = self.interior(&turns.body, Some(turns.var))?;
+        let (mut first, mut end, mut others) = (turns.start.clone(), turns.end.clone(), Vec::new());
+        for test in strictest(tests.into_iter()) {
+            let rest = test.partition(|atom, _| atom.as_var() == Some(turns.var)).1;
+            match test.coefficient(turns.var) {
+                1 => first = first.greater(&rest.scaled(-1).to_expr()),
+                -1 => end = end.lesser(&rest.offset(1).to_expr()),
+                _ => others.push(test),
+            }
+        }
+        let first = all_hold(others.into_iter()).select(&first.lesser(&turns.end), &turns.end);
+        let first = crate::nests::name(kernel, "interior_start", first, span, &mut out);
+        let end = crate::nests::name(kernel, "interior_end", end.greater(&first), span, &mut out);
+        out.push(Stmt::repeat(Loop { start: first.clone(), end: end.clone(), ..turns.around(inside) }, span));
+
+        // Lanes may run in any order, so one copy serves both ends.
+        let side = kernel.temp("side", Scalar::I64);
+        let is_low = Expr::index(side).equals(&Expr::int(0));
+        let ends =
+            Loop { start: is_low.select(&turns.start, &end), end: is_low.select(&first, &turns.end), ..turns.clone() };
+        let sides = Loop::upto(side, Expr::int(2), vec![Stmt::repeat(ends, span)]);
+        out.push(Stmt::repeat(Loop { unroll: Some(loopglass_ir::Unroll::By(1)), ..sides }, span));
+        Some(out)
+    }
+}
+
+/// What an operation may come to, each with the sums that are then at least 0, and roughly the instructions saved.
+fn outcomes(expr: &Expr) -> Vec<(Expr, Vec<Linear>, usize)> {
+    let Some((op, [a, b])) =
+        expr.as_op().filter(|(_, operands)| operands.first().is_some_and(|a| a.ty() == Scalar::I64))
+    else {
+        return Vec::new();
+    };
+    let when = |value: &Expr, orders: &[(Op, &Expr, &Expr, bool)], worth| {
+        let sums = orders.iter().map(|&(op, a, b, holds)| slack(op, a, b, holds)).collect::<Option<_>>()?;
+        Some((value.clone(), sums, worth))
+    };
+    let no = Expr::bool(op == Op::Ne);
+    let found = match op {
+        Op::Lt | Op::Le | Op::Gt | Op::Ge => {
+            [true, false].map(|holds| when(&Expr::bool(holds), &[(op, a, b, holds)], 1))
+        }
+        Op::Eq | Op::Ne => [Op::Lt, Op::Gt].map(|apart| when(&no, &[(apart, a, b, true)], 1)),
+        Op::Min => [when(a, &[(Op::Le, a, b, true)], 1), when(b, &[(Op::Ge, a, b, true)], 1)],
+        Op::Max => [when(a, &[(Op::Ge, a, b, true)], 1), when(b, &[(Op::Le, a, b, true)], 1)],
+        Op::Mod => {
+            // `(x - 1 + n) % n` is as common as `(x - 1) % n`.
+            let (zero, less) = (Expr::int(0), Linear::of(a).minus(&Linear::of(b)).to_expr());
+            [a, &less].map(|value| when(value, &[(Op::Le, &zero, value, true), (Op::Lt, value, b, true)], 8))
+        }
+        _ => [None, None],
+    };
+    found.into_iter().flatten().collect()
+}
