@@ -11,14 +11,7 @@ use super::reading::{self, Input, Reading, Request, Showing};
 use super::{io, language};
 use crate::{Error, Result, Status};
 
-const EXAMPLES: &str = "\
-Examples:
-  loopglass check build/ --rule 'stack_bytes == 0' --rule 'registers <= 128'
-  loopglass check kernels/*.lg --arch sm_80,sm_90,sm_100
-  loopglass check libfoo.so --baseline kernels.json --update";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Anything that `inspect` reads
     #[arg(required = true, value_name = "INPUT")]
@@ -155,7 +148,7 @@ fn baseline(path: &Path, options: &Options) -> Result<Report> {
     if !path.exists() {
         return Err(Error::refused(format!("the baseline {} does not exist; --update writes it", path.display())));
     }
-    let report = reading::read_all(&[path.to_owned()], &Request { options: options.clone(), ..Request::default() })?;
+    let report = reading::read_all(&[path.to_owned()], options, &[])?;
     report.problems.first().map_or(Ok(()), |problem| Err(Error::refused(problem)))?;
     Ok(report)
 }

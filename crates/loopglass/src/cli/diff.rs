@@ -11,15 +11,7 @@ use super::io;
 use super::reading::{self, Input, Reading, Showing};
 use crate::{Error, Result, Status};
 
-const EXAMPLES: &str = "\
-Examples:
-  loopglass diff main/libfoo.so branch/libfoo.so --format markdown
-  loopglass diff step.cu --old-arch sm_80 --new-arch sm_100
-  loopglass diff step.cu --new-flags=--use_fast_math --sass
-  loopglass diff transpose.lg --new-schedule auto";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Anything that `inspect` reads
     old: PathBuf,
@@ -122,7 +114,7 @@ fn sides(args: &Args) -> Result<(Report, Report)> {
         request.options.flags.extend(words);
         if let Some(own) = &kernels[at] {
             request.kernels = vec![own.clone()];
-            return reading::read_all(std::slice::from_ref(input), &request);
+            return reading::read(std::slice::from_ref(input), &request);
         }
         let report = Input::open(input)?.read(&request)?;
         reading::require_content(&report).map(|()| report)
@@ -150,7 +142,7 @@ fn keep(report: &mut Report, patterns: &[String]) -> Result<()> {
 }
 
 fn before_and_after(input: &Path, reading: &Reading) -> Result<(Report, Report)> {
-    let report = reading::read_all(&[input.to_owned()], &reading.request())?;
+    let report = reading::read(&[input.to_owned()], &reading.request())?;
     let (old, new) = diff::halves(&report).ok_or_else(|| {
         Error::refused(format!(
             "{} does not have each kernel twice; give a second input, or say what differs with --old-arch and \

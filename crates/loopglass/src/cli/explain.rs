@@ -9,13 +9,7 @@ use loopglass_inspect::sources::Sources;
 use super::reading::{self, Reading, Showing};
 use crate::{Result, Status};
 
-const EXAMPLES: &str = "\
-Examples:
-  loopglass explain step.cu --arch sm_90
-  loopglass explain libfoo.so --kernel 'KernelUpdateField'";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// .cu, .ptx and .lg sources, or binaries that carry PTX or line information; `-` is standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -32,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Status> {
     let mut request = args.reading.request();
     (request.explain, request.options.compile_embedded_ptx) = (true, true);
-    let mut report = reading::read_all(&args.inputs, &request)?;
+    let mut report = reading::read(&args.inputs, &request)?;
     explain::explain(&mut report)?;
     reading::stream(|out| render::explanation(&report, &args.showing.style(args.format), &Sources::default(), out))?;
     Ok(reading::remarks(&report))

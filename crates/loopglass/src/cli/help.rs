@@ -32,7 +32,14 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("import", &["dump.txt -o kernel.lg"]),
     ("inspect", &["libsolver.so --sort registers", "step.cu --arch sm_80,sm_90 -- -DFAST", "build.log --format csv"]),
     ("explain", &["step.cu", "libsolver.so --kernel 'flux*'"]),
-    ("diff", &["old/libsolver.so new/libsolver.so", "before.json after.json --format markdown"]),
+    (
+        "diff",
+        &[
+            "old/libsolver.so new/libsolver.so",
+            "before.json after.json --format markdown",
+            "step.cu --new-flags=--use_fast_math --sass",
+        ],
+    ),
     ("check", &["libsolver.so --rule 'stack_bytes == 0'", "build/ --baseline kernels.json", "transpose.lg"]),
     ("profile", &["transpose.lg --case full", "-- ./solver input.dat"]),
     ("doctor", &[""]),

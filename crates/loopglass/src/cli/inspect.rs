@@ -10,14 +10,7 @@ use super::io;
 use super::reading::{self, Reading, Showing};
 use crate::{Error, Result, Status};
 
-const EXAMPLES: &str = "\
-Examples:
-  loopglass inspect libfoo.so --arch sm_90 --sort registers
-  make 2>&1 | loopglass inspect - --block 256
-  loopglass inspect step.cu --kernel 'step*' --sass -- -DFAST";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Binaries, wheels, build folders, .cu, .ptx and .lg sources, logs or saved reports; `-` is standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -55,7 +48,7 @@ pub fn run(args: Args) -> Result<Status> {
     let counts = args.instructions || matches!(&args.sort, Some(Order::By(figure)) if figure.needs_instructions());
     let mut request = args.reading.request();
     request.options.compile_embedded_ptx = lists || counts;
-    let mut report = reading::read_all(&args.inputs, &request)?;
+    let mut report = reading::read(&args.inputs, &request)?;
     if (lists || counts)
         && report.kernels.iter().all(|kernel| kernel.code.is_none() && (lists || kernel.instructions.is_none()))
     {

@@ -124,9 +124,7 @@ impl<'a> Builds<'a> {
             match (flag.as_str(), flag.split_once('=')) {
                 ("--strict", _) => strict = true,
                 ("--unchecked", _) => unchecked = true,
-                (_, Some((name, value))) if !name.starts_with('-') => {
-                    drop(values.set(name, Setting::parse(name, value)?))
-                }
+                (_, Some((name, value))) if !name.starts_with('-') => values.set(name, Setting::parse(name, value)?),
                 _ => {
                     let file = source.name();
                     return Err(Error::refused(format!(

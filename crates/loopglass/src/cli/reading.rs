@@ -138,8 +138,13 @@ impl Input<'_> {
     }
 }
 
+/// Reads inputs of any kind into one report, and keeps the kernels that match any of `kernels`.
+pub fn read_all(inputs: &[PathBuf], options: &Options, kernels: &[String]) -> Result<Report> {
+    read(inputs, &Request { options: options.clone(), kernels: kernels.to_vec(), ..Request::default() })
+}
+
 /// Reads the inputs into one report, and keeps the kernels that were asked for.
-pub fn read_all(inputs: &[PathBuf], request: &Request) -> Result<Report> {
+pub fn read(inputs: &[PathBuf], request: &Request) -> Result<Report> {
     let mut report = Report::default();
     for input in inputs {
         let part = Input::open(input)?.read(request)?;
