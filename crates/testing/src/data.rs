@@ -98,7 +98,9 @@ impl Job {
     }
 
     pub fn run_on(&self, device: Device, reference: &[Written]) -> Result<Vec<Written>> {
-        self.run_as(&self.kernel, device, reference)
+        // SAFETY: the tests are dropped only where the interpreter has run the same inputs without an error.
+        let kernel = unsafe { self.kernel.unchecked(self.run.unchecked && !reference.is_empty()) };
+        self.run_as(&kernel, device, reference)
     }
 
     /// Runs another kernel that takes the same arguments.

@@ -26,6 +26,7 @@ pub struct Run {
     pub schedule: Option<String>,
     pub case: Option<String>,
     pub strict: bool,
+    pub unchecked: bool,
     /// The devices that it is limited to, if any.
     pub on: Vec<Device>,
     pub values: Vec<(String, String)>,
@@ -99,6 +100,7 @@ impl Run {
         for word in words {
             match word.split_once('=') {
                 None if *word == "--strict" => run.strict = true,
+                None if *word == "--unchecked" => run.unchecked = true,
                 Some(("--kernel", name)) => run.kernel = Some(name.to_owned()),
                 Some(("--schedule", name)) => run.schedule = Some(name.to_owned()),
                 Some(("--case", name)) => run.case = Some(name.to_owned()),

@@ -21,7 +21,7 @@ impl Stages {
     pub fn new(source: &Source, run: &Run, target: Target) -> loopglass::Result<Stages> {
         let job = Job::new(source, run)?;
         let typed = job.kernel.outline(None, &job.inputs)?.typed().clone();
-        let options = Options { target, strict: run.strict, unchecked: false };
+        let options = Options { target, strict: run.strict, unchecked: run.unchecked };
         let mut stages = Stages { job, typed, facts: Facts::default(), options };
         stages.facts = stages.with_arguments(|arguments| Ok(arguments.facts()))?;
         Ok(stages)

@@ -147,11 +147,15 @@ impl<'a> Elaborator<'a> {
         suggest(error, name, self.candidates().chain(["pi", "inf", "nan", "true", "false"]))
     }
 
-    /// The names that a misspelt one is compared with. Only the first errors are shown, so the rest get none.
+    /// How many names a misspelt one is compared with. Only the first errors are shown, so the rest get none.
+    pub(super) fn most_candidates(&self) -> usize {
+        if self.errors.len() < 50 { usize::MAX } else { 0 }
+    }
+
     pub(super) fn candidates(&self) -> impl Iterator<Item = &str> {
         let locals = self.horizons().flat_map(|horizon| &self.frames[horizon.frame].entries[..horizon.names]);
         let names = locals.map(|(name, _)| name).chain(self.file.globals.iter().map(Global::name));
-        names.map(|name| &*name.name).take(if self.errors.len() < 50 { usize::MAX } else { 0 })
+        names.map(|name| &*name.name).take(self.most_candidates())
     }
 
     /// A constant of the file, evaluated at its first use.

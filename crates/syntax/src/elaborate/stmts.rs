@@ -241,7 +241,12 @@ impl<'a> Elaborator<'a> {
             }
             _ => {
                 let error = at(*span, format!("unknown kernel `{name}`"));
-                Err(suggest(error, name, self.file.kernel_names().chain(["print", "require"])).into())
+                Err(suggest(
+                    error,
+                    name,
+                    self.file.kernel_names().chain(["print", "require"]).take(self.most_candidates()),
+                )
+                .into())
             }
         }
     }

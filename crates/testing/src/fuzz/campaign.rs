@@ -14,6 +14,10 @@ use crate::{Failure, STACK_BYTES};
 /// A seed that takes longer than this counts as hanging.
 const PATIENCE: Duration = Duration::from_secs(180);
 
+/// The words by which the directives of a schedule are counted.
+const WORDS: &str = "split count exact reorder collapse fission merge block thread cores lanes unroll shared registers \
+                     ahead tree atomic scan";
+
 #[derive(Clone)]
 pub struct Campaign {
     pub device: Device,
@@ -50,6 +54,8 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Report {
     pub counts: Counts,
+    /// For each kind of directive, the pairs that had one and ran a bound loop.
+    pub directives: BTreeMap<&'static str, usize>,
     /// How often each kind of failure was met.
     pub failures: BTreeMap<String, usize>,
 }
@@ -115,6 +121,10 @@ impl Campaign {
                 outcomes.each_ref().map(|outcome| matches!(outcome, Ok(Outcome::Agreed { bound: true })).into());
             lock(board).busy[thread] = None;
             lock(board).report.counts.add(counts);
+            let schedule = pair.scheduled.rsplit("schedule plan").next().unwrap_or_default();
+            for word in WORDS.split(' ').filter(|word| counts.bound > 0 && schedule.contains(word)) {
+                *lock(board).report.directives.entry(word).or_default() += 1;
+            }
             for (text, outcome) in [pair.scheduled, pair.automatic].iter().zip(outcomes) {
                 let Err(failure) = outcome else { continue };
                 let met =
@@ -160,6 +170,8 @@ impl fmt::Display for Report {
             counts.faulted
         )?;
         writeln!(f, "bound       {} ran a bound loop for two turns or more", of_pairs(counts.bound))?;
+        let kinds: Vec<String> = self.directives.iter().map(|(word, pairs)| format!("{word} {pairs}")).collect();
+        writeln!(f, "            with {}", kinds.join(", "))?;
         writeln!(f, "automatic   {} did so under the automatic schedule", of_pairs(counts.automatic_bound))?;
         let refused = share(counts.directives_refused, counts.directives);
         writeln!(f, "directives  {} were tried, and {refused} refused", counts.directives)?;

@@ -4,10 +4,21 @@ use loopglass_ir::Scalar;
 
 use super::kernel::{Array, Counter, Extent, Role, Writer};
 
+impl Array {
+    /// Whether a loop over this extent can run along one of its axes.
+    fn spans(&self, extent: Extent) -> bool {
+        self.axes.iter().any(|&axis| match (axis, extent) {
+            (Extent::Twice(own), Extent::Size(size)) => own == size,
+            (Extent::Flat, Extent::Size(_)) => true,
+            _ => axis == extent,
+        })
+    }
+}
+
 impl Writer<'_> {
-    fn argument(&mut self, role: Role, ty: Scalar, axes: Vec<Extent>) -> Array {
+    pub fn argument(&mut self, role: Role, ty: Scalar, axes: Vec<Extent>) -> Array {
         let stem = match role {
-            Role::In => "a",
+            Role::In | Role::Table => "a",
             Role::Indices(..) => "p",
             _ => "y",
         };
@@ -18,8 +29,12 @@ impl Writer<'_> {
 
     /// An array that passes the test, and that the counters in scope can index.
     fn existing(&mut self, test: impl Fn(&Array) -> bool) -> Option<Array> {
-        let counted =
-            |axis: &Extent| matches!(axis, Extent::Fixed(_)) || self.counters.iter().any(|c| c.extent == *axis);
+        let has = |size: usize| self.counters.iter().any(|counter| counter.extent == Extent::Size(size));
+        let counted = |axis: &Extent| match *axis {
+            Extent::Fixed(_) => true,
+            Extent::Size(size) | Extent::Twice(size) => has(size),
+            Extent::Flat => has(0) && has(1),
+        };
         let usable =
             |array: &&Array| test(array) && array.axes.iter().all(counted) && !self.hidden.contains(&array.name);
         self.random.any(self.arrays.iter().filter(usable)).cloned()
@@ -32,6 +47,15 @@ impl Writer<'_> {
             spreading.map(|counter| counter.extent).filter(|_| self.random.chance(percent)).collect();
         if self.random.chance(30) {
             self.random.shuffle(&mut axes);
+        }
+        let place = |size: usize| axes.iter().position(|axis| *axis == Extent::Size(size));
+        match [place(0), place(1)] {
+            [Some(first), Some(second)] if self.random.chance(40) => {
+                axes[first] = Extent::Flat;
+                axes.remove(second);
+            }
+            [Some(first), _] if self.random.chance(10) => axes[first] = Extent::Twice(0),
+            _ => {}
         }
         axes
     }
@@ -48,6 +72,16 @@ impl Writer<'_> {
 
     /// An index below `extent`. With the chance `twist` it is more than the counter's name.
     pub fn index(&mut self, extent: Extent, counter: Option<Counter>, twist: usize) -> String {
+        let mut along = |size: usize| self.index(Extent::Size(size), None, twist);
+        match extent {
+            Extent::Twice(size) => return format!("(2 * {} + {})", along(size), self.random.pick(&[0, 0, 1, 2])),
+            Extent::Flat => {
+                let (row, column) = (along(0), along(1));
+                let forms = [format!("({row} * m + {column})"), format!("({row} + n * {column})")];
+                return self.random.weighted(&[(4, &forms[0]), (1, &forms[1])]).clone();
+            }
+            _ => {}
+        }
         let fitting = self.counters.iter().filter(|counter| counter.extent == extent);
         let counter = counter.or_else(|| self.random.any(fitting).cloned());
         let other = self.random.any(&self.counters).map(|other| other.name.clone());
@@ -111,8 +145,8 @@ impl Writer<'_> {
                     _ => return false,
                 };
                 let spreading = counters[outside..].iter().filter(|counter| counter.spreads);
-                any || spreading.clone().count() <= array.axes.len() && { spreading }
-                    .all(|c| array.axes.contains(&c.extent))
+                any || spreading.clone().count() <= array.axes.len() + usize::from(array.axes.contains(&Extent::Flat))
+                    && { spreading }.all(|c| array.spans(c.extent))
             };
             let reuse = self.random.chance(if apart { 60 } else { 25 });
             self.existing(suits).filter(|_| reuse).unwrap_or_else(|| {
@@ -153,7 +187,8 @@ impl Writer<'_> {
                 axes.push(self.counters.last().map_or(Extent::Fixed(2), |counter| counter.extent));
             }
             let ty = if self.whole_floats { self.types[0] } else { ty };
-            let array = self.argument(Role::In, ty, axes);
+            let is_table = matches!(axes[..], [Extent::Fixed(..=8)]) && self.random.chance(25);
+            let array = self.argument(if is_table { Role::Table } else { Role::In }, ty, axes);
             (self.element(&array, 25), ty)
         });
         self.convert(text, from, ty)

@@ -12,6 +12,7 @@ use super::random::Random;
 /// The most turns that the innermost statement of a nest may run.
 const MOST_TURNS: i64 = 4000;
 const DEEPEST_LOOP: usize = 4;
+const MIRROR: &str = "kernel mirror<T = i32>(x: T[len], out y: T[len]) { for q in 1..len { y[q] = x[len - q] } }\n";
 const SIZES: [&str; 2] = ["n", "m"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +20,10 @@ pub enum Extent {
     /// A position in [`SIZES`].
     Size(usize),
     Fixed(i64),
+    /// Room for two elements for each index of a size, and one more. Only arrays have it.
+    Twice(usize),
+    /// The product of the sizes. Only arrays have it.
+    Flat,
 }
 
 impl fmt::Display for Extent {
@@ -26,11 +31,13 @@ impl fmt::Display for Extent {
         match self {
             Extent::Size(size) => f.write_str(SIZES[*size]),
             Extent::Fixed(length) => length.fmt(f),
+            Extent::Twice(size) => write!(f, "2 * {} + 1", SIZES[*size]),
+            Extent::Flat => f.write_str("n * m"),
         }
     }
 }
 
-/// An integer in scope that lies below an extent.
+/// An integer in scope, or a sum with one, that lies below an extent.
 #[derive(Clone)]
 pub struct Counter {
     pub name: String,
@@ -46,6 +53,8 @@ pub enum Role {
     In,
     Out,
     InOut,
+    /// A `const` table.
+    Table,
     /// Declared where this many counters were in scope.
     Local(usize),
     /// A read-only array of indices below this extent, and whether they are distinct.
@@ -147,20 +156,29 @@ enum Kind {
     Branch,
     Jump,
     While,
+    Call,
 }
 
 impl Writer<'_> {
     fn finish(self) -> Made {
         let mut text = "kernel k(\n".to_owned();
         let mut words = Vec::from_iter((!self.whole_floats).then(|| "--strict".to_owned()));
+        words.extend((!self.careless && self.random.chance(10)).then(|| "--unchecked".to_owned()));
         let mut conditions = Vec::new();
         for (size, name) in SIZES.iter().enumerate() {
             words.push(format!("{name}={}", self.sizes[size]));
-            if !self.arrays.iter().any(|array| array.axes.contains(&Extent::Size(size))) {
+            let introduces = |axis: &Extent| [Extent::Size(size), Extent::Twice(size), Extent::Flat].contains(axis);
+            if !self.arrays.iter().any(|array| array.axes.iter().any(introduces)) {
                 text += &format!("    {name}: i64,\n");
             }
         }
+        let mut items = if self.lines.iter().any(|line| line.contains("mirror(")) { MIRROR } else { "" }.to_owned();
         for array in &self.arrays {
+            if let (Role::Table, [Extent::Fixed(length)]) = (array.role, &array.axes[..]) {
+                let values: Vec<String> = (0..*length).map(|_| self.random.below(100).to_string()).collect();
+                items += &format!("const {}: {} = [{}]\n", array.name, array.written_type(), values.join(", "));
+                continue;
+            }
             let intent = match array.role {
                 Role::Out => "out ",
                 Role::InOut => "inout ",
@@ -178,7 +196,7 @@ impl Writer<'_> {
         }
         let conditions =
             if conditions.is_empty() { String::new() } else { format!(" where {}", conditions.join(", ")) };
-        Made { text: format!("{text}){conditions} {{\n{}\n}}\n", self.lines.join("\n")), words }
+        Made { text: format!("{text}){conditions} {{\n{}\n}}\n{items}", self.lines.join("\n")), words }
     }
 
     pub fn fresh(&mut self, stem: &str) -> String {
@@ -237,6 +255,7 @@ impl Writer<'_> {
             (more * (1 + 8 * inside), Kind::Branch),
             (3 * inside, Kind::Jump),
             (more * 2, Kind::While),
+            (nests * 2, Kind::Call),
         ]);
         match kind {
             Kind::Store => self.store(None),
@@ -258,6 +277,7 @@ impl Writer<'_> {
                 let (condition, word) = (self.condition(1), self.random.pick(&["break", "continue", "continue"]));
                 self.line(format!("if {condition} {{ {word} }}"));
             }
+            Kind::Call => self.call(),
             Kind::While => self.countdown(Self::block),
         }
         !matches!(kind, Kind::Let | Kind::Jump)
@@ -271,6 +291,8 @@ impl Writer<'_> {
         match extent {
             Extent::Size(size) => self.sizes[size],
             Extent::Fixed(length) => length,
+            Extent::Twice(size) => 2 * self.sizes[size] + 1,
+            Extent::Flat => self.sizes[0] * self.sizes[1],
         }
     }
 
@@ -309,7 +331,12 @@ impl Writer<'_> {
             true => ["i", "j", "k", "l"][self.loops].to_owned(),
             false => self.fresh("r"),
         };
-        self.counters.push(Counter { name: name.clone(), extent, inset, spreads });
+        let mut counter = name.clone();
+        if self.random.chance(8) {
+            let (there, back) = self.random.pick(&[("- 3", "+ 3"), ("+ 2", "- 2"), ("- m", "+ m")]);
+            (start, end, counter) = (format!("{start} {there}"), format!("{end} {there}"), format!("({name} {back})"));
+        }
+        self.counters.push(Counter { name: counter, extent, inset, spreads });
         (self.loops, self.turns) = (self.loops + 1, self.turns * self.length(extent).max(1));
         format!("{name} in {start}..{end}{step}{reverse}")
     }
@@ -395,6 +422,18 @@ impl Writer<'_> {
             3 => self.countdown(phases),
             _ => phases(self),
         }
+    }
+
+    /// A call that fills a local array from a row of an argument.
+    fn call(&mut self) {
+        let extent = self.extent();
+        let local = self.declare(vec![extent]);
+        let outer = self.random.any(&self.counters).map(|counter| counter.extent);
+        let role = if self.whole_floats && local.ty.is_float() { Role::Out } else { Role::In };
+        let source = self.argument(role, local.ty, outer.into_iter().chain([extent]).collect()).name;
+        let row = outer.map_or(String::new(), |outer| format!("[{}]", self.index(outer, None, 30)));
+        self.labelled(format!("mirror({source}{row}, {})", local.name));
+        self.repeat(extent, |this| this.use_of(&local));
     }
 
     /// A scalar that a loop accumulates, and that is used after it or, as in a scan, inside it.

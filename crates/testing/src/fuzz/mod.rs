@@ -108,6 +108,9 @@ pub fn examine(text: &str, device: Device) -> Result<Outcome, Failure> {
         let Some(stages) = open(text, device) else { return Ok(Outcome::Invalid) };
         let (job, reference) = (&stages.job, stages.job.reference());
         let is_automatic = job.run.schedule.as_deref() == Some("auto");
+        if job.run.unchecked && reference.is_err() {
+            return Ok(Outcome::Invalid);
+        }
         let mut bound = false;
         if let Some(settled) = stages.settled() {
             let Ok(schedule) = stages.schedule(&settled) else { return Ok(Outcome::Invalid) };

@@ -25,6 +25,8 @@ struct Writer<'a> {
     kernel: Kernel,
     lines: Vec<String>,
     names: usize,
+    /// The loops that have a `reduce` and wait to be bound.
+    reduced: Vec<Name>,
     ended: bool,
 }
 
@@ -62,8 +64,16 @@ impl Place {
 }
 
 pub fn write<'a>(random: &'a mut Random, kernel: &Kernel, device: DeviceKind, judge: &'a mut Judge<'a>) -> Vec<String> {
-    let mut writer =
-        Writer { random, judge, device, kernel: kernel.clone(), lines: Vec::new(), names: 0, ended: false };
+    let mut writer = Writer {
+        random,
+        judge,
+        device,
+        kernel: kernel.clone(),
+        lines: Vec::new(),
+        names: 0,
+        reduced: Vec::new(),
+        ended: false,
+    };
     for _ in 0..writer.random.below(4) {
         writer.reduce();
     }
@@ -148,7 +158,9 @@ impl Writer<'_> {
         if let Some(place) = self.pick(|place| place.accumulates() && place.turns().reduce.is_none()) {
             let (target, mut methods) = (self.reference(&place), ["tree", "atomic", "scan"]);
             self.random.shuffle(&mut methods);
-            let _ = methods.iter().any(|method| self.attempt(format!("reduce {target} by {method}")));
+            if methods.iter().any(|method| self.attempt(format!("reduce {target} by {method}"))) {
+                self.reduced.push(place.name);
+            }
         }
     }
 
@@ -211,7 +223,9 @@ impl Writer<'_> {
             Binding::Thread(_) => 1,
             Binding::Lanes => 2,
         };
-        let (places, place) = (self.places(), self.pick(Place::is_free)?);
+        let wanted = self.reduced.pop().filter(|_| self.random.chance(80));
+        let place = wanted.and_then(|name| self.pick(|place| place.name == name && place.is_free()));
+        let (places, place) = (self.places(), place.or_else(|| self.pick(Place::is_free))?);
         let outer: Vec<Binding> = place.around.iter().filter_map(|&at| places[at].turns().bound_to()).collect();
         let mut inner = Vec::new();
         walk::each(&place.turns().body, &mut |stmt| inner.extend(stmt.as_loop().and_then(Loop::bound_to)));
