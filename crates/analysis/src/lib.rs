@@ -12,7 +12,7 @@ mod linear;
 mod range;
 mod scope;
 mod settle;
-mod solver;
+pub mod solver;
 mod window;
 
 pub use bounds::Bounds;

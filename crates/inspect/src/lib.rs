@@ -46,4 +46,4 @@ pub use error::{Error, Result};
 pub use input::{Options, cuda_source, cuda_source_at, read_bytes, read_cubin, read_path, select};
 pub use limits::read_piped;
 pub use report::{Kernel, Kind, Measurement, Report};
-pub use text::{decode, printable};
+pub use text::{decode, plain_text, printable};

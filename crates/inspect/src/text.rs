@@ -56,6 +56,11 @@ pub(crate) fn clean(text: &str) -> String {
     plain
 }
 
+/// The lines of a saved or pasted text, without colours. `None` if the bytes are no text.
+pub fn plain_text(bytes: &[u8]) -> Option<String> {
+    decode(bytes).map(|text| clean(&text))
+}
+
 /// Makes text safe to print on one line of a terminal, whatever a file put in it.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

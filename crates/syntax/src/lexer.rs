@@ -60,6 +60,7 @@ fn scan(text: &str) -> Vec<Token<'_>> {
             '#' => (None, run(rest, |c| c != '\n' && c != '\r')),
             _ if first.is_whitespace() || first == '\u{feff}' => (None, first.len_utf8()),
             '"' => (Some(Kind::Text), text_length(rest)),
+            '`' if quoted_length(rest).is_some() => (Some(Kind::Word), quoted_length(rest).unwrap_or(1)),
             _ if starts_word(first) => (Some(Kind::Word), run(rest, continues_word)),
             _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) => {
                 (Some(Kind::Number), number_length(rest))
@@ -75,6 +76,13 @@ fn scan(text: &str) -> Vec<Token<'_>> {
     }
     tokens.push(Token { kind: Kind::Eof, text: "", span: Span { start: at as u32, end: at as u32, line } });
     tokens
+}
+
+/// A word in backticks is a name even if it is reserved, as other programs' arrays called `out` need.
+fn quoted_length(rest: &str) -> Option<usize> {
+    let word = &rest[1..][..run(&rest[1..], continues_word)];
+    let is_name = word.starts_with(starts_word) && loopglass_ir::Scalar::from_name(word).is_none();
+    (is_name && rest[1 + word.len()..].starts_with('`')).then_some(word.len() + 2)
 }
 
 fn text_length(rest: &str) -> usize {

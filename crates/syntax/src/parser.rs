@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
 
     fn word(&mut self) -> Named {
         let token = self.next();
-        Named { name: token.text.into(), span: token.span }
+        Named { name: token.text.trim_matches('`').into(), span: token.span }
     }
 
     fn name(&mut self) -> Parsed<Named> {

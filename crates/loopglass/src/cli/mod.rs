@@ -15,6 +15,7 @@ mod doctor;
 mod explain;
 mod export;
 mod help;
+mod import;
 mod inspect;
 pub mod io;
 mod language;
@@ -46,6 +47,7 @@ enum Command {
     Show(show::Args),
     Bench(bench::Args),
     Tune(tune::Args),
+    Import(import::Args),
     Export(export::Args),
     /// List the devices and tools that were found, and how to get the rest
     Doctor(doctor::Args),
@@ -71,6 +73,7 @@ fn dispatch(command: Command) -> Result<Status> {
         Command::Show(args) => show::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Tune(args) => tune::run(args),
+        Command::Import(args) => import::run(args),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Inspect(args) => inspect::run(args),

@@ -207,6 +207,19 @@ impl<'a> Elaborator<'a> {
         if let Some(Meaning::Type(ty)) = self.non_scalar(expr, &mut Vec::new())? {
             return Ok(Given::Type(ty));
         }
+        if let ExprKind::Call(name, types) = &expr.kind
+            && &*name.name == "promote"
+            && let [first, rest @ ..] = types.as_slice()
+            && let Given::Type(first) = self.given(first)?
+        {
+            let widen = |so_far, next: &'a ast::Expr| match self.given(next)? {
+                Given::Type(ty) if (so_far == Scalar::Bool) != (ty == Scalar::Bool) => Ok(ty.max(so_far)),
+                Given::Type(ty) => super::operators::widen(so_far, ty)
+                    .ok_or_else(|| at(next.span, format!("`{so_far}` and `{ty}` have no common type")).into()),
+                _ => Err(at(next.span, "`promote` takes types").into()),
+            };
+            return rest.iter().try_fold(first, widen).map(Given::Type);
+        }
         let term = self.operand(expr)?.term;
         if let Some(Literal::Int(value)) = term.as_literal() {
             return Ok(Given::Int(value));

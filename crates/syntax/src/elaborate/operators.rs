@@ -14,7 +14,7 @@ pub struct Operand {
 }
 
 /// The narrowest type that holds all values of both.
-fn widen(a: Scalar, b: Scalar) -> Option<Scalar> {
+pub fn widen(a: Scalar, b: Scalar) -> Option<Scalar> {
     match (a.is_float(), b.is_float()) {
         _ if a == b => Some(a),
         (true, true) if a.bytes() == b.bytes() => Some(Scalar::F32),

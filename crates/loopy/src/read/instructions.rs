@@ -1,0 +1,145 @@
+//! The instructions. `for` adds to a set of loops and `end` takes from it, in no order; arrows show dependences.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::exprs;
+use super::lines::{Joiner, Line};
+use super::tokens::{Tokens, in_word};
+use crate::Result;
+use crate::expr::Expr;
+use crate::kernel::{Barrier, Instruction, Kernel, Level};
+
+const ARROWS: &str = "↱│├└┌↳…";
+
+fn margin_and_text(line: &str) -> (&str, &str) {
+    line.split_at(line.len() - line.trim_start_matches(|c| c == ' ' || c == '\t' || ARROWS.contains(c)).len())
+}
+
+/// Where the `=` of an assignment is.
+fn assignment(text: &str) -> Option<usize> {
+    let is_lone = |&at: &usize| !text[..at].ends_with(['=', '<', '>', '!']) && !text[at + 1..].starts_with('=');
+    text.match_indices('=').map(|(at, _)| at).find(is_lone)
+}
+
+/// The word that starts a `for`, `end` or `if` line, and the rest.
+fn keyword(text: &str) -> Option<(&str, &str)> {
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (matches!(word, "for" | "end" | "if") && !rest.starts_with("= ")).then(|| (word, rest.trim()))
+}
+
+fn starts_entry(entry: &str, line: &str) -> bool {
+    let (entry, (margin, text)) = (margin_and_text(entry).1.trim_end(), margin_and_text(line));
+    let is_instruction = || text.starts_with("...") || assignment(text).is_some_and(|at| at > 1);
+    match keyword(entry) {
+        _ if margin.contains(|c| ARROWS.contains(c)) => true,
+        None => entry.ends_with('}') && entry.contains("{id="),
+        Some(("if", _)) => margin.len() > 1 || is_instruction(),
+        Some(_) => margin.len() > 1 || keyword(text).is_some() || !text.chars().all(|c| in_word(c) || ", ".contains(c)),
+    }
+}
+
+/// Follows the arrows down the margin. It gives up on those that are cut off or that have lost their alignment.
+#[derive(Default)]
+struct Arrows {
+    /// The instruction that each column leads to.
+    columns: BTreeMap<usize, String>,
+    dependences: BTreeMap<String, BTreeSet<String>>,
+    is_damaged: bool,
+}
+
+impl Arrows {
+    fn follow(&mut self, margin: &str, id: &str) {
+        let after = self.dependences.entry(id.to_owned()).or_default();
+        for (column, mark) in margin.chars().enumerate() {
+            match (mark, self.columns.get(&column)) {
+                (' ', None) | ('│', Some(_)) => {}
+                ('↱', None) => drop(self.columns.insert(column, id.to_owned())),
+                ('├', Some(earlier)) => drop(after.insert(earlier.clone())),
+                ('└', Some(_)) => after.extend(self.columns.remove(&column)),
+                _ => self.is_damaged = true,
+            }
+        }
+    }
+}
+
+pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> {
+    let (mut within, mut conditions, mut arrows) = (BTreeSet::new(), None, Arrows::default());
+    for line in joiner.entries(lines, starts_entry) {
+        let (margin, text) = margin_and_text(line.text.trim_end());
+        let inames = |list| Tokens::new(&format!("{list};"), true).list(";", Tokens::name);
+        let mut step = || -> Result<()> {
+            match keyword(text) {
+                Some(("for", list)) => within.extend(inames(list)?),
+                Some(("if", _)) if conditions.is_some() => return Err("an `if` has no `end` before this one".into()),
+                Some(("if", condition)) => conditions = Some(exprs::conditions(condition)?),
+                Some((_, "")) => drop(conditions.take().ok_or("this `end` has no `if`")?),
+                Some((_, list)) => {
+                    if let Some(stray) = inames(list)?.into_iter().find(|iname| !within.remove(iname)) {
+                        return Err(format!("`end {stray}` has no `for {stray}`"));
+                    }
+                }
+                None => {
+                    let (core, options) =
+                        text.split_once("{id=").ok_or("expected an instruction that ends in `{id=..}`")?;
+                    let mut options = options.trim_end_matches('}').split(',').map(str::trim);
+                    let id: String = options.next().unwrap_or_default().chars().filter(|&c| in_word(c)).collect();
+                    let option = |name: &str| options.clone().find_map(|option| option.strip_prefix(name));
+                    // Loopy prints two spaces here, so one means that the margin's spaces were collapsed too.
+                    arrows.is_damaged |= !core.ends_with("  ");
+                    arrows.follow(margin, &id);
+                    let named = option("dep=").into_iter().flat_map(|ids| ids.split(':')).map(str::to_owned);
+                    arrows.dependences.entry(id.clone()).or_default().extend(named);
+                    if let Some(kind) = core.trim().strip_prefix("...") {
+                        return barrier(kernel, kind.trim(), &within);
+                    }
+                    let (target, value) = sides(core)?;
+                    kernel.instructions.push(Instruction {
+                        id,
+                        line: line.number,
+                        within: within.clone(),
+                        conditions: conditions.clone().unwrap_or_default(),
+                        target,
+                        value,
+                        is_atomic: option("atomic=").is_some(),
+                        is_vouched_for: ["no_sync_with=", "groups=", "conflicts="]
+                            .iter()
+                            .any(|own| option(own).is_some()),
+                        phase: kernel.barriers.iter().filter(|barrier| barrier.level == Level::Block).count(),
+                    });
+                }
+            }
+            Ok(())
+        };
+        step().map_err(line.blame())?;
+    }
+    if let Some(open) = within.first() {
+        return Err(format!("`for {open}` has no `end`; the dump is cut short"));
+    }
+    kernel.dependences = (!arrows.is_damaged && arrows.columns.is_empty()).then_some(arrows.dependences);
+    Ok(())
+}
+
+fn barrier(kernel: &mut Kernel, kind: &str, within: &BTreeSet<String>) -> Result<()> {
+    let level = match kind {
+        "nop" => return Ok(()),
+        "gbarrier" => Level::Block,
+        "lbarrier" => Level::Thread,
+        _ => return Err(format!("`... {}` is no instruction of Loopy's", kind.escape_debug())),
+    };
+    kernel.barriers.push(Barrier { level, within: within.clone() });
+    Ok(())
+}
+
+fn sides(text: &str) -> Result<(Expr, Expr)> {
+    let Some(at) = assignment(text) else {
+        exprs::parse(text)?;
+        return Err("an instruction that assigns nothing cannot be imported".into());
+    };
+    let value = exprs::parse(&text[at + 1..])?;
+    let mut tokens = Tokens::new(&text[..at], true);
+    match exprs::expr(&mut tokens)? {
+        _ if tokens.peek() == "," => Err("an instruction that assigns several values cannot be imported".into()),
+        target @ Expr::Variable(..) => tokens.finish((target, value)),
+        _ => Err("only a variable or an element can be assigned".into()),
+    }
+}

@@ -1,0 +1,192 @@
+//! Reads the text that `print(kernel)` gives, in Loopy's form of today or of 2017.
+//!
+//! Three more sections hold what Loopy does not print: `ASSUMPTIONS`, `LOOP PRIORITY` and `INITIALIZERS`.
+
+mod exprs;
+mod instructions;
+mod isl;
+mod lines;
+mod rules;
+mod tokens;
+
+use lines::{Joiner, Line, Section};
+use tokens::{Tokens, is_name};
+
+use crate::expr::Expr;
+use crate::kernel::{Kernel, Role, Space, Tag, Variable};
+use crate::{Options, Result};
+
+pub fn kernels(dump: &str, options: &Options) -> Result<Vec<Kernel>> {
+    let (sections, joiner) = (lines::sections(dump), Joiner::new(dump));
+    if sections.first().is_none_or(|section| section.heading != "KERNEL") {
+        return Err("this is not a printed Loopy kernel, which starts with a line `KERNEL: name`".into());
+    }
+    let mut kernels: Vec<Kernel> = Vec::new();
+    for sections in sections.chunk_by(|_, next| next.heading != "KERNEL") {
+        let kernel = kernel(sections, &joiner, options)?;
+        if kernels.iter().any(|earlier| earlier.name == kernel.name) {
+            return Err(format!("the kernel `{}` is printed more than once; keep one dump of it", kernel.name));
+        }
+        kernels.push(kernel);
+    }
+    let is_known = |name: &str| kernels.iter().any(|kernel| kernel.variable(name).is_some());
+    if let Some((name, _)) = options.types.iter().find(|(name, _)| !is_known(name)) {
+        return Err(format!("a type is given for `{name}`, which is no argument or temporary"));
+    }
+    match options.orders.iter().flatten().find(|name| !kernels.iter().any(|kernel| kernel.is_iname(name))) {
+        Some(name) => Err(format!("an order is given for `{name}`, which is no loop")),
+        None => Ok(kernels),
+    }
+}
+
+fn kernel(sections: &[Section], joiner: &Joiner, options: &Options) -> Result<Kernel> {
+    let mut kernel = Kernel { priorities: options.orders.clone(), ..Kernel::default() };
+    for rule in &options.rules {
+        kernel.rules.extend([rules::parse(rule).map_err(|why| format!("in the rule `{rule}`: {why}"))?]);
+    }
+    if !sections.iter().any(|section| section.heading == "INSTRUCTIONS") {
+        return Err("the dump has no `INSTRUCTIONS:`; it is cut short".into());
+    }
+    for Section { heading, lines, is_closed } in sections {
+        match heading.as_str() {
+            "INSTRUCTIONS" => {
+                instructions::read(&mut kernel, lines, joiner)?;
+                if !is_closed {
+                    kernel.notes.push("the dump lacks its last line of dashes; check that it is whole".into());
+                }
+            }
+            "LINEARIZATION" | "SCHEDULE" => kernel.priorities.extend(nestings(lines)),
+            _ => {
+                for line in joiner.entries(lines, |entry, line| starts_entry(heading, entry.trim(), line.trim())) {
+                    entry(&mut kernel, heading, line.text.trim()).map_err(line.blame())?;
+                }
+            }
+        }
+    }
+    for variable in &mut kernel.variables {
+        variable.ty = options.types.iter().rfind(|given| given.0 == variable.name).map(|given| given.1).or(variable.ty);
+    }
+    Ok(kernel)
+}
+
+fn starts_entry(heading: &str, entry: &str, line: &str) -> bool {
+    match heading {
+        "KERNEL" => false,
+        "ARGUMENTS" | "TEMPORARIES" => line.split_once(':').is_some_and(|(name, rest)| {
+            let word = rest.trim_start().split([':', ',']).next().unwrap_or_default();
+            is_name(name) && (word == "type" || word.ends_with("Arg") || word == "TemporaryVariable")
+        }),
+        "DOMAINS" | "ASSUMPTIONS" => entry.ends_with('}'),
+        "SUBSTITUTION RULES" | "SUBSTIUTION RULES" => line.starts_with("SubstitutionRule(") || line.contains(":="),
+        "INAME TAGS" | "INAME IMPLEMENTATION TAGS" => line.contains(':'),
+        _ => true,
+    }
+}
+
+fn entry(kernel: &mut Kernel, heading: &str, text: &str) -> Result<()> {
+    match heading {
+        "KERNEL" if is_name(text) => kernel.name = text.to_owned(),
+        "KERNEL" => return Err(format!("`{}` cannot be a kernel's name", text.escape_debug())),
+        "ARGUMENTS" | "TEMPORARIES" => {
+            let (name, fields) = named(text)?;
+            if kernel.variable(name).is_some() {
+                return Err(format!("`{name}` is declared twice"));
+            }
+            let variable = variable(name, fields, heading == "ARGUMENTS").map_err(|why| format!("`{name}`: {why}"))?;
+            kernel.variables.push(variable);
+        }
+        "DOMAINS" => kernel.domains.0.push(isl::parse(text, kernel.domains.0.len())?),
+        "ASSUMPTIONS" => {
+            let domain = isl::parse(text, 0)?;
+            let constraints = crate::domain::project(domain.constraints, domain.hidden).unwrap_or_default();
+            kernel.assumptions.extend(constraints.iter().map(|constraint| constraint.to_expr()));
+        }
+        "INAME TAGS" | "INAME IMPLEMENTATION TAGS" => {
+            let (iname, tags) = named(text)?;
+            for word in tags.split(',').map(str::trim).filter(|word| !matches!(*word, "None" | "forceseq" | "ord")) {
+                match tag(word) {
+                    Some(tag) => drop(kernel.tags.insert(iname.to_owned(), tag)),
+                    None => kernel.notes.push(format!("the tag `{}` of `{iname}` is left out", word.escape_debug())),
+                }
+            }
+        }
+        "SUBSTITUTION RULES" | "SUBSTIUTION RULES" => {
+            if !rules::name(text).is_some_and(|name| kernel.rules.contains_key(name)) {
+                kernel.rules.extend([rules::parse(text)?]);
+            }
+        }
+        "LOOP PRIORITY" => kernel.priorities.push(Tokens::new(&format!("{text};"), true).list(";", Tokens::name)?),
+        "INITIALIZERS" => {
+            let (name, values) = named(text)?;
+            let variable = kernel.variables.iter_mut().find(|own| own.name == name && !own.is_argument());
+            let values = Tokens::new(&format!("{values};"), true).list(";", exprs::expr)?;
+            variable.ok_or_else(|| format!("`{name}` is no temporary"))?.role = Role::Table(values);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn named(text: &str) -> Result<(&str, &str)> {
+    let found = text.split_once(':').filter(|(name, _)| is_name(name));
+    found.ok_or_else(|| format!("expected `name: ...`, but found `{}`", text.escape_debug()))
+}
+
+fn tag(word: &str) -> Option<Tag> {
+    let (kind, number) = word.split_once('.').unwrap_or((word, ""));
+    let axis = number.parse().ok().filter(|&axis| axis < 3);
+    match kind {
+        "g" => axis.map(Tag::Block),
+        "l" => axis.or((number == "auto").then_some(0)).map(Tag::Thread),
+        "ilp" => Some(Tag::Ilp { unrolled: number != "seq" }),
+        "vec" => Some(Tag::Vector),
+        "unr" | "unr_hint" => Some(Tag::Unroll(number.parse().ok())),
+        _ => None,
+    }
+}
+
+fn variable(name: &str, fields: &str, is_argument: bool) -> Result<Variable> {
+    let field = |key: &str| fields.split_once(key).map(|(_, rest)| rest.trim_start());
+    let ty = exprs::scalar(field("type:").ok_or("it has no `type:`")?)?;
+    if fields.trim_start().starts_with("ValueArg") {
+        return Ok(Variable { name: name.to_owned(), ty, shape: Some(Vec::new()), role: Role::Value });
+    }
+    if field("offset:").is_some_and(|offset| offset.starts_with(|c: char| matches!(c, '1'..='9' | '-'))) {
+        return Err("an array with a fixed offset cannot be imported; remove it, and pass a view".into());
+    }
+    let extent = |tokens: &mut Tokens| {
+        if tokens.ahead(1) == ":" {
+            tokens.next();
+            tokens.next();
+        }
+        exprs::expr(tokens)
+    };
+    let mut tokens = Tokens::new(field("shape:").ok_or("it has no `shape:`")?, true);
+    let shape: Option<Vec<Expr>> = tokens.eat("(").then(|| tokens.list(")", extent)).transpose()?;
+    let role = if is_argument {
+        let before = fields.split_once("aspace:").map_or("", |(before, _)| before.trim_end());
+        let says = before.ends_with("in") || before.ends_with("out");
+        Role::Array { is_input: says.then(|| before.ends_with("in") || before.ends_with("in/out")) }
+    } else {
+        let space = field("aspace:").or(field("scope:")).unwrap_or_default();
+        let spaces = [("private", Space::Private), ("local", Space::Local), ("global", Space::Global)];
+        Role::Temporary(spaces.into_iter().find(|own| space.starts_with(own.0)).map(|own| own.1))
+    };
+    Ok(Variable { name: name.to_owned(), ty, shape, role })
+}
+
+/// The nests of a linearization, in which `for` lines do nest.
+fn nestings(lines: &[Line]) -> Vec<Vec<String>> {
+    let (mut open, mut nests) = (Vec::new(), Vec::new());
+    for line in lines {
+        match line.text.split_whitespace().collect::<Vec<_>>().as_slice() {
+            ["for" | "FOR", iname] => {
+                open.push((*iname).to_owned());
+                nests.push(open.clone());
+            }
+            ["end" | "END", iname] => open.retain(|own| own != iname),
+            _ => {}
+        }
+    }
+    nests
+}

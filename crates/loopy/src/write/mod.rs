@@ -1,0 +1,257 @@
+//! Writes the tree as source.
+
+mod exprs;
+mod functions;
+
+use std::collections::BTreeMap;
+
+pub use functions::is_built_in;
+use loopglass_ir::Scalar;
+
+use crate::Result;
+use crate::affine::Constraint;
+use crate::expr::{Expr, Op, Reduction};
+use crate::kernel::{Instruction, Kernel, Role, Variable};
+use crate::locals::{Copies, Local};
+use crate::nest::Node;
+use crate::types::{Type, Types};
+
+const WIDTH: usize = 110;
+
+struct Function {
+    rule: String,
+    name: String,
+    definition: String,
+}
+
+struct Writer<'k> {
+    kernel: &'k Kernel,
+    types: &'k Types,
+    lines: Vec<String>,
+    /// The `fn` lines for C's functions, and the rules that are called, each after those that it calls.
+    helpers: Vec<String>,
+    functions: Vec<Function>,
+    copies: BTreeMap<String, Vec<Copies>>,
+    open: Vec<String>,
+    known: Vec<Constraint>,
+    /// Those of the rule that is being written.
+    parameters: Vec<(String, Type)>,
+    /// Whether the value that is being written goes into an `f64`.
+    is_wide: bool,
+}
+
+pub fn kernel(kernel: &Kernel, tree: &[Node], types: &Types) -> Result<String> {
+    let (lines, helpers, functions, copies, open, known, parameters, is_wide) = Default::default();
+    let mut writer = Writer { kernel, types, lines, helpers, functions, copies, open, known, parameters, is_wide };
+    writer.block(tree, 1)?;
+    let body = std::mem::take(&mut writer.lines);
+    writer.heading()?;
+    let rules = writer.functions.iter().map(|own| format!("fn {}{}", own.name, own.definition));
+    let functions: Vec<String> = writer.helpers.iter().cloned().chain(rules).collect();
+    functions.iter().for_each(|line| writer.line(1, line));
+    writer.lines.extend(functions.first().map(|_| String::new()));
+    Ok([writer.lines, body, vec!["}\n".into()]].concat().join("\n"))
+}
+
+/// Where to break a long line: after the least nested operator or comma in its second half.
+fn break_point(text: &str, room: usize) -> Option<usize> {
+    let (mut depth, mut best) = (0, None);
+    for (at, c) in text.char_indices().take_while(|&(at, _)| at <= room) {
+        depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));
+        let rank = [",", " or", " and", " +", " -", " *", " /"].iter().position(|end| text[..at].ends_with(end));
+        if let Some(rank) = rank.filter(|_| c == ' ' && at > room / 2) {
+            let cost = (depth, rank > 4);
+            best = best.filter(|&(least, _)| least < cost).or(Some((cost, at)));
+        }
+    }
+    best.map(|(_, at)| at)
+}
+
+impl Writer<'_> {
+    fn line(&mut self, depth: usize, mut text: &str) {
+        let mut indent = "    ".repeat(depth);
+        while indent.len() + text.len() > WIDTH
+            && let Some(at) = break_point(text, WIDTH.saturating_sub(indent.len()).max(40))
+        {
+            self.lines.push(format!("{indent}{}", &text[..at]));
+            (indent, text) = ("    ".repeat(depth + 2), &text[at + 1..]);
+        }
+        self.lines.push(format!("{indent}{text}"));
+    }
+
+    /// `name: T[n, m]`.
+    fn declaration(&mut self, name: &str, extents: &[Expr]) -> Result<String> {
+        let extents = if extents.is_empty() { String::new() } else { format!("[{}]", self.indices(extents)?) };
+        Ok(format!("{}: {}{extents}", self.kernel.spelling(name), self.types.text(name)))
+    }
+
+    fn heading(&mut self) -> Result<()> {
+        let kernel = self.kernel;
+        let mut arguments = Vec::new();
+        for variable @ Variable { name, role, .. } in &kernel.variables {
+            let declared = self.declaration(name, variable.extents())?;
+            match role {
+                Role::Table(values) => {
+                    let values = self.table(name, values, variable.extents())?;
+                    self.line(0, &format!("const {declared} = {values}"));
+                }
+                Role::Value if self.types.sizes.contains(name) => {}
+                Role::Array { is_input } if kernel.is_written(name) => {
+                    arguments.push(format!("{} {declared}", if *is_input == Some(true) { "inout" } else { "out" }));
+                }
+                Role::Value | Role::Array { .. } => arguments.push(declared),
+                Role::Temporary(_) | Role::Accumulator(_) => {}
+            }
+        }
+        self.lines.extend(self.lines.first().map(|_| String::new()));
+        let parameters: Vec<String> =
+            self.types.parameters.iter().map(|(name, default)| format!("{name} = {default}")).collect();
+        let parameters = if parameters.is_empty() { String::new() } else { format!("<{}>", parameters.join(", ")) };
+        let is_checkable =
+            |own: &&Expr| own.variables().all(|name| kernel.variable(name).is_some_and(|own| own.role == Role::Value));
+        let assumed = kernel.assumptions.iter().filter(is_checkable).map(|own| Ok(self.expr(own)?.text));
+        let assumed = assumed.collect::<Result<Vec<_>>>()?.join(", ");
+        let assumed = if assumed.is_empty() { assumed } else { format!(" where {assumed}") };
+        self.line(
+            0,
+            &format!("kernel {}{parameters}({}){assumed} {{", kernel.spelling(&kernel.name), arguments.join(", ")),
+        );
+        Ok(())
+    }
+
+    fn table(&mut self, name: &str, values: &[Expr], extents: &[Expr]) -> Result<String> {
+        match (extents, values) {
+            ([], [value]) => Ok(self.expr(value)?.text),
+            ([Expr::Int(extent @ 1..), inner @ ..], [_, ..]) if values.len() as i128 % extent == 0 => {
+                let rows = values.chunks(values.len() / *extent as usize).map(|row| self.table(name, row, inner));
+                Ok(format!("[{}]", rows.collect::<Result<Vec<_>>>()?.join(", ")))
+            }
+            _ => Err(format!("the values of `{name}` do not fit its shape")),
+        }
+    }
+
+    fn block(&mut self, nodes: &[Node], depth: usize) -> Result<()> {
+        let mut declaring = None;
+        for (at, node) in nodes.iter().enumerate() {
+            match node {
+                Node::Loop(..) => self.nest(node, depth)?,
+                Node::If(..) => self.branch(node, depth, "")?,
+                Node::Declare(local) if self.is_set_by(local, nodes.get(at + 1)) => declaring = Some(&local.name),
+                Node::Declare(local) => self.declare(local, depth)?,
+                Node::Assign(position, known) => {
+                    let instruction = &self.kernel.instructions[*position];
+                    self.known.clone_from(known);
+                    let text = self.assignment(instruction, declaring.take().is_some());
+                    self.line(depth, &text.map_err(|why| format!("line {}: {why}", instruction.line))?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the node gives a scalar its first value, so that the two can be one statement.
+    fn is_set_by(&self, local: &Local, next: Option<&Node>) -> bool {
+        let Some(Node::Assign(position, _)) = next else { return false };
+        let instruction = &self.kernel.instructions[*position];
+        local.copies.is_empty()
+            && instruction.target.as_name() == Some(&local.name)
+            && !instruction.value.mentions(&local.name)
+    }
+
+    fn declare(&mut self, Local { name, copies }: &Local, depth: usize) -> Result<()> {
+        let own = self.kernel.variable(name).map_or(&[][..], Variable::extents);
+        let extents: Vec<Expr> = copies.iter().map(|axis| &axis.extent).chain(own).cloned().collect();
+        let start = match extents.is_empty() {
+            true if self.types.variable(name).is_bool() => " = false",
+            true => " = 0",
+            false => "",
+        };
+        let declared = self.declaration(name, &extents)?;
+        self.line(depth, &format!("var {declared}{start}"));
+        self.copies.insert(name.clone(), copies.clone());
+        Ok(())
+    }
+
+    fn nest(&mut self, node: &Node, depth: usize) -> Result<()> {
+        let (open, mut ranges, mut body) = (self.open.len(), Vec::new(), std::slice::from_ref(node));
+        while let [Node::Loop(range, inner)] = body {
+            let text = self.range(range)?;
+            if !ranges.is_empty() && 4 * depth + ranges.join(", ").len() + text.len() + 8 > WIDTH {
+                break;
+            }
+            ranges.push(text);
+            self.open.push(range.iname.clone());
+            body = inner;
+        }
+        self.line(depth, &format!("for {} {{", ranges.join(", ")));
+        self.block(body, depth + 1)?;
+        self.line(depth, "}");
+        self.open.truncate(open);
+        Ok(())
+    }
+
+    fn branch(&mut self, node: &Node, depth: usize, before: &str) -> Result<()> {
+        let Node::If(conditions, then, otherwise) = node else { return Ok(()) };
+        let condition = self.condition(conditions)?;
+        self.line(depth, &format!("{before}if {condition} {{"));
+        self.block(then, depth + 1)?;
+        match otherwise.as_slice() {
+            [] => {}
+            [next @ Node::If(..)] => return self.branch(next, depth, "} else "),
+            _ => {
+                self.line(depth, "} else {");
+                self.block(otherwise, depth + 1)?;
+            }
+        }
+        self.line(depth, "}");
+        Ok(())
+    }
+
+    /// The value, cast to the variable's type if an assignment would not convert it.
+    fn value_for(&mut self, name: &str, value: &Expr) -> Result<exprs::Text> {
+        let ty = self.types.variable(name);
+        self.is_wide = ty == Type::of(Scalar::F64);
+        let value = self.expr(value);
+        self.is_wide = false;
+        Ok(match value? {
+            value if ty.is_bool() => value.truth(),
+            value if ty.holds(&value.ty) => value,
+            value => value.cast(self.types.text(name), ty),
+        })
+    }
+
+    fn assignment(&mut self, instruction: &Instruction, declares: bool) -> Result<String> {
+        let (name, target) = (instruction.written(), self.expr(&instruction.target)?);
+        if let Some(update) = self.update(instruction)? {
+            return Ok(format!("{} {update}", target.text));
+        }
+        let value = self.value_for(name, &instruction.value)?;
+        let left = match declares {
+            false => target.text,
+            true if self.kernel.writers(name).count() > 1 => format!("var {}", self.declaration(name, &[])?),
+            true if value.ty == target.ty => format!("let {}", target.text),
+            true => format!("let {}", self.declaration(name, &[])?),
+        };
+        Ok(format!("{left} = {}", value.text))
+    }
+
+    /// `+= e` or `*= e`, if that rounds as the instruction does, or if it is atomic and so in no fixed order anyway.
+    fn update(&mut self, instruction: &Instruction) -> Result<Option<String>> {
+        let (op, others) = match instruction.accumulation() {
+            Some((Reduction::Sum, others)) => (Op::Add, others),
+            Some((Reduction::Product, others)) => (Op::Mul, others),
+            _ => return Ok(None),
+        };
+        let (name, is_single) = (instruction.written(), others.len() == 1);
+        let (term, ty) = (Expr::chain(op, others), self.types.variable(name));
+        if ty.is_bool() || !(instruction.is_atomic || (is_single && ty.holds(&self.expr(&term)?.ty))) {
+            return Ok(None);
+        }
+        let (symbol, term) = match exprs::subtracted(&term) {
+            _ if op == Op::Mul => ("*=", term),
+            Some(subtracted) => ("-=", subtracted),
+            None => ("+=", term),
+        };
+        Ok(Some(format!("{symbol} {}", self.value_for(name, &term)?.text)))
+    }
+}
