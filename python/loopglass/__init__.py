@@ -11,6 +11,7 @@ import sys as _sys
 from . import _native
 from ._errors import DeviceError, Error, InputError, KernelError, VerificationError
 from ._kernels import Kernel, Module, load, parse
+from ._loopy import from_loopy
 from ._reports import Cause, Change, Diff, KernelRecord, Measurement, Pair, Report, diff, explain, inspect
 from ._results import Bench, Text, Trial, Tuned, Variant
 from ._timers import Timer, Timers
@@ -39,6 +40,7 @@ __all__ = [
     "VerificationError",
     "diff",
     "explain",
+    "from_loopy",
     "inspect",
     "load",
     "parse",

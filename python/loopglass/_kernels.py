@@ -49,6 +49,10 @@ class Module:
     def __reduce__(self) -> tuple[Any, ...]:
         return parse, (self._source.text(),)
 
+    def __str__(self) -> str:
+        """The source."""
+        return self._source.text()
+
     def __repr__(self) -> str:
         return f"<loopglass.Module: {', '.join(self)}>"
 

@@ -28,6 +28,25 @@ impl Source {
         py.detach(|| loopglass::Source::parse(text)).map(Source).map_err(raise)
     }
 
+    /// Gives the source and the importer's notes.
+    #[staticmethod]
+    fn from_loopy(
+        py: Python<'_>,
+        dump: String,
+        orders: Vec<Vec<String>>,
+        rules: Vec<String>,
+        types: Vec<(String, String)>,
+    ) -> PyResult<(Source, Vec<String>)> {
+        let typed = |(name, ty): (String, String)| match loopglass::Scalar::from_name(&ty) {
+            Some(ty) => Ok((name, ty)),
+            None => Err(InputError::new_err(format!("`{ty}`, for `{name}`, is not a type such as f32"))),
+        };
+        let types = types.into_iter().map(typed).collect::<PyResult<_>>()?;
+        let options = loopglass::ImportOptions { rules, orders, types };
+        let imported = py.detach(|| loopglass::import_loopy(dump.as_bytes(), &options)).map_err(raise)?;
+        Ok((Source(imported.source), imported.notes))
+    }
+
     fn text(&self) -> &str {
         self.0.text()
     }

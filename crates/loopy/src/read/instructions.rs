@@ -84,6 +84,9 @@ pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> 
                     let mut options = options.trim_end_matches('}').split(',').map(str::trim);
                     let id: String = options.next().unwrap_or_default().chars().filter(|&c| in_word(c)).collect();
                     let option = |name: &str| options.clone().find_map(|option| option.strip_prefix(name));
+                    if margin.contains(['┌', '↳']) {
+                        return Err(format!("`{id}` is on a cycle of dependences, so the kernel has no order"));
+                    }
                     // Loopy prints two spaces here, so one means that the margin's spaces were collapsed too.
                     arrows.is_damaged |= !core.ends_with("  ");
                     arrows.follow(margin, &id);
@@ -92,20 +95,25 @@ pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> 
                     if let Some(kind) = core.trim().strip_prefix("...") {
                         return barrier(kernel, kind.trim(), &within);
                     }
-                    let (target, value) = sides(core)?;
-                    kernel.instructions.push(Instruction {
+                    let (targets, value) = sides(core)?;
+                    let mut instruction = Instruction {
                         id,
                         line: line.number,
                         within: within.clone(),
                         conditions: conditions.clone().unwrap_or_default(),
-                        target,
-                        value,
+                        target: targets[0].clone(),
+                        value: Expr::Int(0),
                         is_atomic: option("atomic=").is_some(),
                         is_vouched_for: ["no_sync_with=", "groups=", "conflicts="]
                             .iter()
                             .any(|own| option(own).is_some()),
                         phase: kernel.barriers.iter().filter(|barrier| barrier.level == Level::Block).count(),
-                    });
+                    };
+                    if let Some(second) = targets.get(1) {
+                        return super::extremes::add(kernel, &instruction, second.clone(), value);
+                    }
+                    instruction.value = exprs::parse(value)?;
+                    kernel.instructions.push(instruction);
                 }
             }
             Ok(())
@@ -130,16 +138,15 @@ fn barrier(kernel: &mut Kernel, kind: &str, within: &BTreeSet<String>) -> Result
     Ok(())
 }
 
-fn sides(text: &str) -> Result<(Expr, Expr)> {
+/// The one or two targets, and the text of the value.
+fn sides(text: &str) -> Result<(Vec<Expr>, &str)> {
     let Some(at) = assignment(text) else {
         exprs::parse(text)?;
         return Err("an instruction that assigns nothing cannot be imported".into());
     };
-    let value = exprs::parse(&text[at + 1..])?;
-    let mut tokens = Tokens::new(&text[..at], true);
-    match exprs::expr(&mut tokens)? {
-        _ if tokens.peek() == "," => Err("an instruction that assigns several values cannot be imported".into()),
-        target @ Expr::Variable(..) => tokens.finish((target, value)),
-        _ => Err("only a variable or an element can be assigned".into()),
+    let targets = Tokens::new(&format!("{};", &text[..at]), true).list(";", exprs::expr)?;
+    if !matches!(targets[..], [Expr::Variable(..)] | [Expr::Variable(..), Expr::Variable(..)]) {
+        return Err("an instruction must assign one variable or element, or two for argmin and argmax".into());
     }
+    Ok((targets, &text[at + 1..]))
 }

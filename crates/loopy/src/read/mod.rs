@@ -3,6 +3,7 @@
 //! Three more sections hold what Loopy does not print: `ASSUMPTIONS`, `LOOP PRIORITY` and `INITIALIZERS`.
 
 mod exprs;
+mod extremes;
 mod instructions;
 mod isl;
 mod lines;
