@@ -81,6 +81,6 @@ def test_exported_cuda_compiles_with_its_caller(tmp_path):
         pytest.skip("nvcc is not installed")
     run("loopglass", "export", EXAMPLES / "cmake/spmv.lg", "--to", "cuda", "-o", tmp_path)
     (tmp_path / "all.cu").write_text('#include "spmv.cu"\n#include "main.c"\n')
-    flags = ["-arch=sm_80", "-Werror", "all-warnings", "-I", EXAMPLES / "cmake"]
+    flags = ["-arch=sm_80", "-Werror", "all-warnings", "-I", EXAMPLES / "cmake", "-I", tmp_path]
     run(nvcc, *flags, "-c", tmp_path / "all.cu", "-o", tmp_path / "all.o")
     assert b"spmv_run" in (tmp_path / "all.o").read_bytes()

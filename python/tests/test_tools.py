@@ -38,7 +38,7 @@ def test_bench_checks_each_schedule_and_leaves_the_arrays(kernels):
     assert [(variant.schedule, variant.verified) for variant in bench.variants] == [("rows", True), ("auto", True)]
     assert bench.best.bytes_per_second == pytest.approx(2 * 4 * 100 * 37 / bench.best.seconds)
     assert bench.best.seconds in [each.value for each in bench.report.measurements if each.metric == "time_median"]
-    assert "rows" in repr(bench) and "| rows" in bench._repr_markdown_()
+    assert "rows" in repr(bench) and "| schedule |" in bench._repr_markdown_()
     y = np.zeros(100, np.float32)
     kernels.axpy.bench(1, np.ones_like(y), y)
     assert not y.any()

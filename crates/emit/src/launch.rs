@@ -217,6 +217,9 @@ impl Body<'_, '_> {
         let mut parameters = self.declarations(launch, survey, function);
         parameters.extend(["lg_first", "lg_last", &worker].map(|name| format!("i64 {name}")));
         self.open(&format!("static void lg_{}", function.name), &parameters);
+        if launch.worker.is_none() {
+            self.line("(void)lg_worker;");
+        }
         self.promise_alignment(launch, survey);
         // The coordinates are carried along, since dividing at each point would cost more than a small body.
         let (rank, mut rest) = (launch.grid.len(), "lg_first".to_owned());

@@ -101,6 +101,22 @@ impl Domains {
         Ok(Range { iname: iname.to_owned(), start: extreme("max", &starts), end: extreme("min", &ends), step })
     }
 
+    /// As [`Domains::range`], but with constant bounds if there are such, which threads and unrolling want. Guards
+    /// then do the rest.
+    pub fn fixed_range(&self, open: &[String], known: &mut Vec<Constraint>) -> Result<Range> {
+        let iname = &open[open.len() - 1];
+        let constant = |(start, end): (Affine, Affine)| start.as_constant().zip(end.as_constant());
+        let Some((start, end)) = self.hull(iname).and_then(constant) else { return self.range(open, known) };
+        let name = Affine::name(iname);
+        known.extend([name.offset(-start), name.scaled(-1).offset(end - 1)].map(|own| Constraint::new(own, false)));
+        Ok(Range { iname: iname.clone(), start: Expr::Int(start), end: Expr::Int(end), step: 1 })
+    }
+
+    /// The conditions on sizes under which something in these loops runs at all.
+    pub fn premises(&self, inames: &[String]) -> Vec<Constraint> {
+        essential(self.shadow(inames, &[]).unwrap_or_default(), &[])
+    }
+
     /// What must still be tested where the loops `open` are, for something that runs in the loops `inames`.
     pub fn guards(&self, inames: &[String], open: &[String], known: &[Constraint]) -> Result<Vec<Expr>> {
         Ok(essential(self.shadow(inames, open)?, known).iter().map(Constraint::to_expr).collect())

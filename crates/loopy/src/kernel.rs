@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loopglass_ir::{Scalar, print};
 
-use crate::domain::Domains;
+use crate::Result;
+use crate::affine::Constraint;
+use crate::domain::{Domains, Range};
 use crate::expr::{Expr, Op, Reduction};
 
 #[derive(Debug, Default)]
@@ -214,6 +216,14 @@ impl Kernel {
     pub fn level(&self, iname: &str) -> Level {
         let levels = self.levels(iname);
         levels.get(&Level::Sequential).or(levels.first()).copied().unwrap_or(Level::Sequential)
+    }
+
+    /// The header of the loop over the last of `open`. What it ensures is added to `known`.
+    pub fn range(&self, open: &[String], known: &mut Vec<Constraint>) -> Result<Range> {
+        match self.tag(&open[open.len() - 1]) {
+            Tag::Sequential | Tag::Block(_) => self.domains.range(open, known),
+            _ => self.domains.fixed_range(open, known),
+        }
     }
 
     /// The expression with no rule left in it.

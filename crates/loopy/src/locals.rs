@@ -9,7 +9,7 @@ use crate::affine::Affine;
 use crate::conflicts::{Footprint, footprints};
 use crate::domain::{Range, extreme};
 use crate::expr::Expr;
-use crate::kernel::{Kernel, Level, Role, Space, Tag, Variable};
+use crate::kernel::{Instruction, Kernel, Level, Role, Space, Tag, Variable};
 use crate::nest::{Node, each_loop, instructions};
 
 #[derive(Clone, Debug)]
@@ -82,6 +82,7 @@ impl Placer<'_> {
         let (mut path, mut nodes) = (Vec::new(), &*tree);
         // How far in it may go whatever it carries, and how far if it carries nothing.
         let (mut safe, mut deepest, mut is_blocked) = (0, 0, false);
+        let carries_nothing = self.has_leading_write();
         while let Some((at, block)) = self.narrower(nodes) {
             let inner = nodes[at].blocks()[block];
             path.push((at, block));
@@ -95,7 +96,9 @@ impl Placer<'_> {
             }
             nodes = inner;
             safe = if is_blocked { safe } else { path.len() };
-            deepest = if is_blocked && self.is_set_first(inner) != Some(true) { deepest } else { path.len() };
+            if !is_blocked || carries_nothing || self.is_set_first(inner) == Some(true) {
+                deepest = path.len();
+            }
         }
         let nodes = path[..deepest.max(safe)]
             .iter()
@@ -104,6 +107,25 @@ impl Placer<'_> {
         let first = nodes.iter().position(|node| self.uses(node)).unwrap_or(0);
         nodes.insert(first, Node::Declare(local));
         Ok(())
+    }
+
+    /// Whether the variable is a scalar whose first use is a write, in no loop and under no condition that a later use
+    /// is not in too.
+    fn has_leading_write(&self) -> bool {
+        let name = &self.variable.name;
+        let mut uses = self.kernel.instructions.iter().zip(self.prints).filter(|(_, print)| print.touches(name));
+        let Some((first, print)) = uses.next() else { return false };
+        let is_steady = |condition: &Expr| {
+            let changes = |name: &str| self.kernel.writers(name).any(|writer| writer.line > first.line);
+            !self.kernel.expand(condition).variables().any(changes)
+        };
+        let is_covered = |later: &Instruction| {
+            first.within.is_subset(&later.within) && first.conditions.iter().all(|own| later.conditions.contains(own))
+        };
+        self.variable.extents().is_empty()
+            && !print.reads(name)
+            && first.conditions.iter().all(is_steady)
+            && uses.all(|(later, _)| is_covered(later))
     }
 
     /// Whether all of the variable is written before any of it is read. `None` if nothing is read, and something may

@@ -12,7 +12,7 @@ use crate::affine::Constraint;
 use crate::conflicts::{Access, Footprint, footprints};
 use crate::domain::Range;
 use crate::expr::{Expr, Op};
-use crate::kernel::{Kernel, Level, Space, Tag};
+use crate::kernel::{Instruction, Kernel, Level, Space, Tag};
 use crate::locals::Local;
 
 #[derive(Clone, Debug)]
@@ -97,7 +97,24 @@ pub fn nest(kernel: &Kernel) -> Result<Vec<Node>> {
     let prints = footprints(kernel);
     let waits = |later: usize| (0..later).filter(|&earlier| prints[earlier].meets(&prints[later])).collect();
     let nester = Nester { kernel, after: (0..prints.len()).map(waits).collect(), prints: &prints };
-    Ok(nester.branches(nester.block((0..prints.len()).collect(), &[], &[])?))
+    let build = |known: &[Constraint]| Ok(nester.branches(nester.block((0..prints.len()).collect(), &[], known)?));
+    let tree = build(&[])?;
+    // A test of sizes that some instructions need, and without which none runs, is made once.
+    let loops = |own: &Instruction| own.within.iter().cloned().collect::<Vec<_>>();
+    let nests: BTreeSet<Vec<String>> = kernel.instructions.iter().map(loops).collect();
+    let premises = nests.iter().map(|inames| kernel.domains.premises(inames));
+    let mut common =
+        premises.reduce(|all, own| own.into_iter().filter(|own| all.contains(own)).collect()).unwrap_or_default();
+    common.retain(|premise| {
+        let is_tested =
+            |node: &&Node| matches!(node, Node::If(conditions, ..) if conditions.contains(&premise.to_expr()));
+        all(&tree).iter().any(is_tested) && !premise.value.names().iter().any(|name| kernel.is_written(name))
+    });
+    match common.is_empty() {
+        true => Ok(tree),
+        false => build(&common)
+            .map(|tree| vec![Node::If(common.iter().map(Constraint::to_expr).collect(), tree, Vec::new())]),
+    }
 }
 
 /// A node that runs if all the conditions hold.
@@ -138,7 +155,7 @@ impl Nester<'_> {
 
     fn enter(&self, iname: &str, group: BTreeSet<usize>, open: &[String], known: &[Constraint]) -> Result<Guarded> {
         let (open, mut known) = ([open, &[iname.to_owned()]].concat(), known.to_vec());
-        let range = self.kernel.domains.range(&open, &mut known)?;
+        let range = self.kernel.range(&open, &mut known)?;
         let mut body = self.block(group.clone(), &open, &known)?;
         let is_invariant = |condition: &Expr| {
             let divides =

@@ -111,7 +111,10 @@ pub fn check_loops(kernel: &Kernel, tree: &[Node]) -> Result<Vec<String>> {
                     |own: &Access| !private.contains(&own.name.as_str()) && !commute(first, second, &own.name);
                 for conflict in prints[a].conflicts(&prints[b], &crossed, matters) {
                     let name = conflict.name;
-                    if conflict.is_certain {
+                    // A temporary array is mostly filled anew in each turn, even where we cannot tell.
+                    let is_scratch =
+                        kernel.variable(name).is_some_and(|own| !own.is_argument() && !own.extents().is_empty());
+                    if conflict.is_certain && !is_scratch {
                         return Err(format!(
                             "the dump does not say whether `{outer}` or `{inner}` is the outer loop, and `{name}` \
                              depends on that, at {}; choose with --order {outer},{inner} or --order {inner},{outer}, \

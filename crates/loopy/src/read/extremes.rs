@@ -29,11 +29,13 @@ pub fn add(kernel: &mut Kernel, like: &Instruction, index_target: Expr, text: &s
         kernel.variables.push(Variable { name: name.clone(), ty: None, shape: Some(Vec::new()), role });
         Expr::name(&name)
     };
-    let (best, at) = (temporary("best", Role::Accumulator(inames.clone())), temporary("at", Role::Accumulator(inames.clone())));
+    let (best, at) =
+        (temporary("best", Role::Accumulator(inames.clone())), temporary("at", Role::Accumulator(inames.clone())));
     let next = temporary("next", Role::Temporary(Some(Space::Private)));
     let keeps = Expr::Op(if is_max { Op::Ge } else { Op::Le }, vec![best.clone(), next.clone()]);
 
-    let outside = |target: &Expr, value| Instruction { target: target.clone(), value, is_vouched_for: true, ..like.clone() };
+    let outside =
+        |target: &Expr, value| Instruction { target: target.clone(), value, is_vouched_for: true, ..like.clone() };
     let inside = |target: &Expr, value, is_update: bool| {
         let mut instruction = outside(target, value);
         instruction.within.extend(inames.iter().cloned());

@@ -229,7 +229,7 @@ impl Writer<'_> {
         let mut ranges = Vec::new();
         for iname in &inames {
             self.open.push(iname.clone());
-            let range = kernel.domains.range(&self.open, &mut self.known)?;
+            let range = kernel.range(&self.open, &mut self.known)?;
             ranges.push(self.range(&range)?);
         }
         let guards = kernel.domains.guards(&inames, &self.open, &self.known)?;
