@@ -11,6 +11,7 @@ use crate::inputs::require_host;
 use crate::kernel::Instance;
 use crate::launches::{LaunchRecord, Recorder};
 use crate::pipeline::Plan;
+use crate::trace::{self, span};
 use crate::{Device, Error, Inputs, Kernel, Outputs, Result, Setting};
 
 /// All that compiling depends on, in the form in which a caller gives it: one lookup then serves a warm call.
@@ -114,7 +115,7 @@ impl Kernel {
             Device::Interp => Engine::Interpreter,
             Device::Sim => Engine::Simulator(Host::new(program)),
             Device::Cpu | Device::Cuda(_) => {
-                let loaded = self.source().load_on(device, self.emit(&program))?;
+                let loaded = self.source().load_on(device, span("compile", "emit", || self.emit(&program)))?;
                 Engine::Native(Host::new(program), loaded)
             }
         };
@@ -240,7 +241,15 @@ impl<'a> Prepared<'a> {
     pub(crate) fn start(&self, host: &Host, loaded: &Loaded, call: &mut dyn Call) -> Result<()> {
         assert!(self.arguments.arrays.iter().all(|(_, array)| array.place() == loaded.device.place()));
         // SAFETY: the program was compiled for the facts of these arguments, which are bound to it and on its device.
-        unsafe { host.start(&self.arguments, loaded.device.workers(), call) }.map_err(|error| self.failure(host, error))
+        let start = |call: &mut dyn Call| unsafe { host.start(&self.arguments, loaded.device.workers(), call) };
+        let started = match trace::is_watched() {
+            true => span("call", self.kernel.name(), || {
+                let mut watched = trace::Watched::new(call, loaded, self.stream)?;
+                start(&mut watched).and_then(|()| watched.finish())
+            }),
+            false => start(call),
+        };
+        started.map_err(|error| self.failure(host, error))
     }
 
     pub(crate) fn finish(&self, host: &Host, call: &mut dyn Call) -> Result<()> {
@@ -264,7 +273,9 @@ impl<'a> Prepared<'a> {
             if array.place() != device.place() {
                 let copy = match typed[*id].intent() {
                     Some(Intent::Out) => array.unset_like_on(device),
-                    _ => array.to_device(device, self.stream),
+                    _ => span("copy", format_args!("upload {}", typed[*id].name), || {
+                        array.to_device(device, self.stream)
+                    }),
                 };
                 let copy = copy.map_err(|error| error.naming(&typed[*id].name))?;
                 self.parked.push((position, std::mem::replace(array, copy)));
@@ -278,7 +289,8 @@ impl<'a> Prepared<'a> {
         for (position, original) in &mut self.parked {
             let (id, copy) = &self.arguments.arrays[*position];
             if !self.compiled.instance.typed[*id].is_read_only() {
-                original.fetch(copy, device, self.stream)?;
+                let name = &self.compiled.instance.typed[*id].name;
+                span("copy", format_args!("download {name}"), || original.fetch(copy, device, self.stream))?;
             }
         }
         Ok(())

@@ -14,8 +14,10 @@ mod kernel;
 mod launches;
 mod memo;
 mod pipeline;
+mod profile;
 mod show;
 mod source;
+mod trace;
 mod tune;
 mod verify;
 

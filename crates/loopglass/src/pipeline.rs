@@ -17,6 +17,7 @@ use loopglass_runtime::{Sizes, check_conditions};
 use loopglass_schedule::Ambition;
 
 use crate::kernel::{Choice, Instance};
+use crate::trace::span;
 use crate::{Error, Kernel, Result, Status};
 
 /// The GPU that code is made for when there is none to ask.
@@ -46,7 +47,7 @@ impl Kernel {
         let (source, typed) = (self.source(), &*instance.typed);
         let options = Options { target, strict: self.strict, unchecked: self.unchecked };
 
-        let settled = loopglass_analysis::settle(typed, &facts);
+        let settled = span("compile", "settle", || loopglass_analysis::settle(typed, &facts));
         let settled = settled.map_err(|fault| source.error(Status::Fault, &[fault.describe(typed)]))?;
         verified("typed", || verify::kernel(typed));
         verified("settled", || verify::kernel(&settled));
@@ -57,7 +58,9 @@ impl Kernel {
         }
         let choices: Vec<(String, i64)> = instance.tuned.iter().map(|(name, to)| (name.to_string(), *to)).collect();
         let attempt = |ambition, remark: Option<String>| {
-            let mut schedule = loopglass_schedule::automatic(&settled, &facts, &options, &choices, ambition);
+            let mut schedule = span("compile", "choose a schedule", || {
+                loopglass_schedule::automatic(&settled, &facts, &options, &choices, ambition)
+            });
             schedule.remarks.extend(remark);
             let names: Vec<_> = schedule.tunables.iter().map(|tunable| tunable.name.clone()).collect();
             self.check_tuned(instance, &names)?;
@@ -85,7 +88,9 @@ impl Kernel {
         options: Options,
     ) -> Result<Plan> {
         let refused = |refusal| self.source().refusal(&[refusal]);
-        let scheduled = loopglass_schedule::apply(settled, &schedule, &options).map_err(refused)?;
+        let scheduled =
+            span("compile", "schedule and prove", || loopglass_schedule::apply(settled, &schedule, &options))
+                .map_err(refused)?;
         verified("scheduled", || verify::kernel(&scheduled));
 
         // A schedule may add conditions of its own, as `split .. exact` does.
@@ -98,7 +103,7 @@ impl Kernel {
         if schedule.device != options.target.kind() {
             lower(DEFAULT_GPU)?;
         }
-        let program = lower(options.target)?;
+        let program = span("compile", "lower", || lower(options.target))?;
         verified("lowered", || verify::program(&program));
         Ok(Plan { facts, options, schedule, scheduled, program })
     }

@@ -10,6 +10,7 @@ use loopglass_syntax::{Constant, File};
 
 use crate::device::Loaded;
 use crate::memo::Memo;
+use crate::trace::span;
 use crate::{Device, Error, Kernel, Result, Status};
 
 /// A parsed source file. Clones share it, and the kernels that have been typed from it.
@@ -40,7 +41,8 @@ impl Source {
     }
 
     pub(crate) fn named(text: String, name: &str, path: &Path) -> Result<Source> {
-        let file = loopglass_syntax::parse(&text).map_err(|errors| located(Status::Refused, &errors, name, &text))?;
+        let file = span("compile", "parse", || loopglass_syntax::parse(&text))
+            .map_err(|errors| located(Status::Refused, &errors, name, &text))?;
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Ok(Source(Arc::new(Parsed {
             name: name.to_owned(),
@@ -98,13 +100,17 @@ impl Source {
 
     /// A kernel's loop tree, for a value of each of its compile-time parameters.
     pub(crate) fn typed(&self, kernel: &Name, parameters: &[(Name, Constant)]) -> Result<Arc<loopglass_ir::Kernel>> {
-        let make = || self.items().kernel(kernel, parameters).map_err(|errors| self.refusal(&errors));
+        let make = || {
+            span("compile", "type", || self.items().kernel(kernel, parameters)).map_err(|errors| self.refusal(&errors))
+        };
         self.0.typed.get_or_make((kernel.clone(), parameters.to_vec()), make)
     }
 
     /// Compiles and loads code that was emitted for one of this file's kernels.
     pub(crate) fn load_on(&self, device: Device, code: loopglass_emit::Source) -> Result<Loaded> {
-        let module = self.0.modules.get_or_make((device, code.text.clone(), code.strict), || device.load(&code))?;
+        let module = self.0.modules.get_or_make((device, code.text.clone(), code.strict), || {
+            span("compile", "compile and load", || device.load(&code))
+        })?;
         Ok(Loaded { device: device.open()?, module, code })
     }
 

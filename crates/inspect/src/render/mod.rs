@@ -88,6 +88,14 @@ impl Style {
     }
 }
 
+/// As [`kernel_report`], but a table for people has only the kernels that were measured.
+pub fn profile_report(report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    match style.format {
+        Format::Table | Format::Markdown => out.write_all(crate::profiles::show::for_people(report, style).as_bytes()),
+        _ => kernel_report(report, style, false, out),
+    }
+}
+
 /// Writes the report as JSON, with each record on a line of its own so that `grep` and `diff` work on it.
 pub fn write_json(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"schema\": {}", report.schema)?;

@@ -19,6 +19,7 @@ mod import;
 mod inspect;
 pub mod io;
 mod language;
+mod profile;
 mod reading;
 mod run;
 mod select;
@@ -48,6 +49,7 @@ enum Command {
     Bench(bench::Args),
     Tune(tune::Args),
     Import(import::Args),
+    Profile(profile::Args),
     Export(export::Args),
     /// List the devices and tools that were found, and how to get the rest
     Doctor(doctor::Args),
@@ -74,6 +76,7 @@ fn dispatch(command: Command) -> Result<Status> {
         Command::Bench(args) => bench::run(args),
         Command::Tune(args) => tune::run(args),
         Command::Import(args) => import::run(args),
+        Command::Profile(args) => profile::run(args),
         Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Inspect(args) => inspect::run(args),

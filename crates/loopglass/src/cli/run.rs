@@ -9,6 +9,7 @@ use loopglass_runtime::{Array, Stream, npy};
 use super::select::{self, Selectors};
 use super::{io, units};
 use crate::call::Engine;
+use crate::trace::{self, span};
 use crate::{Device, Error, Kernel, LaunchRecord, Outputs, Prepared, Result, Status, Timed};
 
 /// Compile a kernel and run it
@@ -25,21 +26,42 @@ pub struct Args {
     /// The largest difference that --verify allows, as a share of the largest expected value
     #[arg(long, requires = "verify", value_parser = select::tolerance)]
     tolerance: Option<f64>,
+    /// Write a Chrome trace of compiling, copies and launches, for ui.perfetto.dev or chrome://tracing
+    #[arg(long, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
 }
 
 /// An output of at most this many elements is shown in the summary.
 const MOST_SHOWN: usize = 8;
 
 pub fn run(args: Args) -> Result<Status> {
+    let Some(path) = &args.trace else { return compile_and_run(&args) };
+    let mut others = [&args.select.file].into_iter().chain(&args.select.inputs).chain(&args.out);
+    let is_same = |other: &PathBuf| {
+        other == path || other.canonicalize().is_ok_and(|own| path.canonicalize().is_ok_and(|trace| own == trace))
+    };
+    let lacks_folder = path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
+    if io::is_stdin(path) || path.is_dir() || lacks_folder || others.any(is_same) {
+        return Err(Error::refused(format!(
+            "--trace needs a file of its own in a folder that exists, not {}",
+            path.display()
+        )));
+    }
+    // The trace of a run that fails shows how far it got.
+    let (status, events) = trace::record(|| compile_and_run(&args));
+    io::write(path, events).and(status)
+}
+
+fn compile_and_run(args: &Args) -> Result<Status> {
     let (kernel, device) = (args.select.kernel()?, args.select.device());
-    let model = device.describe()?;
+    let model = span("device", "open the device", || device.describe())?;
     args.out.as_deref().map_or(Ok(()), |path| check_destination(path, &kernel))?;
-    let completed = args.select.complete(&kernel)?;
+    let completed = span("inputs", "make the inputs", || args.select.complete(&kernel))?;
     let origin = select::origin(&completed);
 
     let mut call = kernel.prepare(device, Stream::default(), completed.inputs)?;
-    let expected = args.verify.then(|| call.expected()).transpose()?;
-    let timed = call.run_timed()?;
+    let expected = args.verify.then(|| span("verify", "run the reference", || call.expected())).transpose()?;
+    let timed = span("run", "run", || call.run_timed())?;
     let verification = expected.map(|expected| call.compare(&expected, args.tolerance)).transpose()?;
 
     let by_default = if args.select.on.is_none() && device == Device::Cpu { " (no GPU was found)" } else { "" };
