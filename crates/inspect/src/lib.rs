@@ -23,6 +23,8 @@ mod error;
 pub mod explain;
 pub mod figure;
 mod flow;
+#[doc(hidden)]
+pub mod html;
 mod input;
 mod limits;
 mod lines;

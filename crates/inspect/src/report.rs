@@ -187,6 +187,9 @@ pub struct Kernel {
     /// The code behind the figures, if it came from a binary or a source.
     #[serde(skip)]
     pub code: Option<Code>,
+    /// The CUDA behind that, if Loopglass generated it.
+    #[serde(skip)]
+    pub generated: Option<Arc<crate::sources::Generated>>,
 }
 
 /// Where a function's instructions are.

@@ -10,6 +10,18 @@ use crate::report::Location;
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
+/// The code that a compiler made from a source of its own language.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Generated {
+    /// The source's path, as the line information has it, and its text.
+    pub file: String,
+    pub source: String,
+    /// `CUDA` or `C`.
+    pub language: &'static str,
+    /// With its `#line` marks.
+    pub text: String,
+}
+
 #[derive(Default)]
 pub struct Sources {
     files: RefCell<FxHashMap<String, Option<Rc<Vec<String>>>>>,

@@ -29,7 +29,7 @@ pub fn write(findings: &[Finding], format: CheckFormat, style: &Style, out: &mut
         (CheckFormat::Sarif, _) => sarif(&named),
         (CheckFormat::Junit, _) => junit(&named),
         (CheckFormat::Github, _) => github(&named) + &summary(findings),
-        (CheckFormat::Report, Format::Table) => lines(&named, style) + &summary(findings),
+        (CheckFormat::Report, Format::Table | Format::Html) => lines(&named, style) + &summary(findings),
         (CheckFormat::Report, Format::Markdown) if notable(&named).next().is_none() => summary(findings),
         (CheckFormat::Report, Format::Markdown) => {
             format!("{}\n{}", summary(findings), grid(notable(&named), false).without_empty_columns().markdown())

@@ -28,6 +28,7 @@ pub fn write(diff: &Diff, style: &Style, out: &mut dyn Write) -> io::Result<()> 
             }
             out.write_all(b"}\n")
         }
+        Format::Html => out.write_all(crate::html::diff(diff, style).as_bytes()),
         Format::Csv if !diff.measured.is_empty() => out.write_all(show::comparison_csv(&diff.measured).as_bytes()),
         Format::Csv => out.write_all(rows(diff).csv().as_bytes()),
         Format::Table | Format::Markdown => {

@@ -38,6 +38,7 @@ pub use diagnose::Finding;
 pub use join::{join, matches, retain};
 pub(crate) use ncu_file::is_ncu_report;
 pub use ncu_file::read_ncu_report;
+pub(crate) use quantity::Unit;
 pub use stalls::{Place, locate};
 pub use summary::{Profile, summarise};
 

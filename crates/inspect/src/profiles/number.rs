@@ -19,18 +19,18 @@ impl Amount {
 
     /// Converts times to seconds, sizes to bytes and rates to a second. Any other unit stays.
     pub fn of(value: f64, unit: &str) -> Amount {
+        // A product such as 8.19 × 1000 is off in its last bit.
+        let scaled = |by: f64| if by == 1.0 { value } else { format!("{:.14e}", value * by).parse().unwrap_or(value) };
         let (top, per) = unit.split_once('/').map_or((unit, None), |(top, per)| (top, Some(per)));
         let (top, scale) = match (top, bytes(top), per_second(top)) {
             (_, Some(bytes), _) => ("B", bytes),
-            (_, _, Some(parts)) if per.is_none() => return Amount::new(value / parts, "s"),
+            (_, _, Some(parts)) if per.is_none() => return Amount::new(scaled(1.0 / parts), "s"),
             ("hz" | "Hz", ..) => ("Hz", 1.0),
             ("Khz" | "kHz", ..) => ("Hz", 1e3),
             ("Mhz" | "MHz", ..) => ("Hz", 1e6),
             ("Ghz" | "GHz", ..) => ("Hz", 1e9),
             _ => (top, 1.0),
         };
-        // A product such as 8.19 × 1000 is not quite whole.
-        let scaled = |by: f64| if by == 1.0 { value } else { format!("{:.14e}", value * by).parse().unwrap_or(value) };
         match per.map(|per| (per, per_second(per), bytes(per))) {
             None => Amount::new(scaled(scale), top),
             Some((_, Some(parts), _)) if top == "cycle" => Amount::new(scaled(parts), "Hz"),

@@ -38,7 +38,7 @@ pub(crate) fn others(profile: &Profile) -> impl Iterator<Item = &(String, String
     profile.others.iter().filter(move |other| !is_said(&other.0))
 }
 
-fn has_counters(profile: &Profile) -> bool {
+pub(crate) fn has_counters(profile: &Profile) -> bool {
     counters().any(|quantity| profile.get(quantity.name).is_some()) || others(profile).next().is_some()
 }
 
@@ -127,6 +127,13 @@ fn shown(profile: &Profile, name: &str) -> String {
     cell(QUANTITIES.iter().find(|quantity| quantity.name == name).and_then(|q| Some(q.unit.show(profile.get(name)?))))
 }
 
+/// A block's shared memory. Nsight Compute's text rounds it to ten bytes, which the build's figure mends.
+pub(crate) fn shared(profile: &Profile, record: Option<&Kernel>) -> Option<u64> {
+    let exact = record.and_then(|kernel| kernel.shared_bytes);
+    let ran = profile.get("shared").map(|bytes| bytes as u64);
+    ran.filter(|ran| exact.is_none_or(|exact| ran.abs_diff(exact) > 10)).or(exact)
+}
+
 fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
     use Content::{Name, Number, Text};
     let profiles: Vec<&Profile> = rows.iter().map(|row| row.0).collect();
@@ -155,9 +162,6 @@ fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
         let built = |figure: fn(&Kernel) -> Option<u64>| record.and_then(figure);
         let (min, max) = profile.time_range.filter(|_| repeats).unzip();
         let if_repeats = |text: String| if repeats { text } else { String::new() };
-        // Nsight Compute's text rounds to ten bytes.
-        let exact = built(|kernel| kernel.shared_bytes).map(|bytes| bytes as f64);
-        let shared = profile.get("shared").filter(|ran| exact.is_none_or(|exact| (ran - exact).abs() > 10.0)).or(exact);
         grid.row(vec![
             format!("{}{name}", "· ".repeat(profile.within.len())),
             device(profile),
@@ -172,7 +176,7 @@ fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
             shape(profile.grid),
             shape(profile.block),
             cell(profile.get("registers").map(|count| count as u64).or(built(|kernel| kernel.registers))),
-            cell(shared),
+            cell(shared(profile, record)),
             cell(built(|kernel| kernel.stack_bytes)),
             cell(
                 built(|k| k.spill_store_bytes)
@@ -197,14 +201,16 @@ pub(crate) fn distinctions(profiles: &[&Profile]) -> Vec<String> {
     profiles.iter().map(|profile| telling[profile.name.as_str()].map_or(String::new(), |mark| mark(profile))).collect()
 }
 
-/// A column for each kernel, in as many tables as the width asks for.
-fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
-    let profiles: Vec<&Profile> = columns.iter().map(|column| column.0).collect();
+/// A title and a cell for each kernel.
+type Row = (String, Vec<String>);
+
+/// The rows of a table that has a column for each profile, and a line on the metrics that are left out.
+pub(crate) fn counter_rows(profiles: &[&Profile], style: &Style) -> (Vec<Row>, String) {
     let each = |what: &dyn Fn(&Profile) -> String| profiles.iter().map(|profile| what(profile)).collect::<Vec<_>>();
-    let mut rows: Vec<(String, Vec<String>)> = vec![
+    let mut rows: Vec<Row> = vec![
         ("device".into(), each(&|profile| cell(profile.hardware()))),
-        ("file".into(), each(&if_varied(&profiles, file))),
-        ("grid".into(), each(&if_varied(&profiles, |profile| shape(profile.grid)))),
+        ("file".into(), each(&if_varied(profiles, file))),
+        ("grid".into(), each(&if_varied(profiles, |profile| shape(profile.grid)))),
     ];
     let is_timed = profiles.iter().all(|profile| profile.get("time").is_some());
     if is_timed && rows[0].1.iter().all(|device| *device == rows[0].1[0]) {
@@ -212,12 +218,18 @@ fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
     }
     rows.push(("time".into(), each(&|profile| shown(profile, "time"))));
     rows.extend(counters().map(|quantity| (quantity.title.to_owned(), each(&|profile| shown(profile, quantity.name)))));
-    let (listed, hidden) = other_rows(&profiles, style);
+    let (listed, hidden) = other_rows(profiles, style);
     rows.extend(listed);
     rows.retain(|(title, cells)| {
         cells.iter().any(|cell| !cell.is_empty() && (cell != "0" || !title.ends_with("arithmetic")))
     });
+    (rows, hidden)
+}
 
+/// A column for each kernel, in as many tables as the width asks for.
+fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
+    let profiles: Vec<&Profile> = columns.iter().map(|column| column.0).collect();
+    let (rows, hidden) = counter_rows(&profiles, style);
     let width = style.width.unwrap_or(usize::MAX);
     let markdown = style.format == Format::Markdown;
     let first = rows.iter().map(|row| row.0.width()).max().unwrap_or(0);
@@ -245,8 +257,8 @@ fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
 }
 
 /// The rows of the metrics that stand for no quantity, and a line on those that are left out.
-fn other_rows(profiles: &[&Profile], style: &Style) -> (Vec<(String, Vec<String>)>, String) {
-    let (mut rows, mut index) = (Vec::<(String, Vec<String>)>::new(), rustc_hash::FxHashMap::default());
+fn other_rows(profiles: &[&Profile], style: &Style) -> (Vec<Row>, String) {
+    let (mut rows, mut index) = (Vec::<Row>::new(), rustc_hash::FxHashMap::default());
     for (column, profile) in profiles.iter().enumerate() {
         for (name, unit, value) in others(profile) {
             let at = *index.entry((name, unit)).or_insert(rows.len());

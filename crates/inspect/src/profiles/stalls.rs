@@ -148,7 +148,10 @@ pub fn locate(report: &mut Report) {
             spot.instruction.contains(instruction.operation()).then_some(instruction)
         };
         // Functions that it calls lie elsewhere, so a few may be missing.
-        if 10 * spots.iter().filter(|spot| at(spot).is_some()).count() < 8 * spots.len() {
+        let (found, all) = spots.iter().fold((0.0, 0.0), |(found, all), spot| {
+            (found + at(spot).map_or(0.0, |_| spot.samples as f64), all + spot.samples as f64)
+        });
+        if found < 0.8 * all {
             report
                 .notes
                 .push(format!("the build of {} is not the one that was profiled, so stalls get no lines", kernel.name));

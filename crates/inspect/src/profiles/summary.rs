@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::diagnose::{self, Finding};
 use super::quantity::{Metrics, QUANTITIES};
 use super::stalls::{self, Place};
-use crate::report::{Hotspot, Kernel, Measurement, Report};
+use crate::report::{Kernel, Measurement, Report};
 
 /// What was measured of one kernel.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -44,6 +44,9 @@ pub struct Profile {
     /// Where they wait, the worst first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub places: Vec<Place>,
+    /// The positions of its hotspots in the report.
+    #[serde(skip)]
+    pub(crate) hotspots: Vec<usize>,
     /// The metrics that stand for no quantity, as name, unit and mean.
     #[serde(skip)]
     pub(crate) others: Vec<(String, String, f64)>,
@@ -161,7 +164,7 @@ impl<'a> Group<'a> {
         other.means.into_iter().for_each(|mean| self.insert(mean));
     }
 
-    fn finish(self, spots: &[&Hotspot], kernels: &[Kernel]) -> Profile {
+    fn finish(self, hotspots: Vec<usize>, report: &Report) -> Profile {
         let mut quantities: BTreeMap<_, _> = QUANTITIES.iter().filter_map(|q| Some((q.name, q.of(&self)?))).collect();
         let calls = self.profile.calls.filter(|&calls| calls > 0).map(|calls| calls as f64);
         for (each, all) in [("time", "time_total"), ("allocated", "allocated_total")] {
@@ -178,13 +181,14 @@ impl<'a> Group<'a> {
             quantities,
             time_range: timed.and_then(|mean| mean.range),
             stalls: stalls::shares(means()),
-            places: stalls::places(spots),
+            places: stalls::places(&hotspots.iter().map(|&at| &report.hotspots[at]).collect::<Vec<_>>()),
+            hotspots,
             others: (self.means.iter().filter(|mean| !mean.lined_up.get()))
                 .map(|mean| (mean.metric.to_owned(), mean.unit.to_owned(), mean.sum / mean.launches))
                 .collect(),
             ..self.profile.clone()
         };
-        profile.findings = diagnose::findings(&profile, &self, profile.record(kernels));
+        profile.findings = diagnose::findings(&profile, &self, profile.record(&report.kernels));
         profile
     }
 }
@@ -238,13 +242,15 @@ pub fn summarise(report: &Report) -> Vec<Profile> {
         }
     }
 
-    let mut spots = FxHashMap::<&str, Vec<&Hotspot>>::default();
-    report.hotspots.iter().for_each(|spot| spots.entry(&spot.kernel).or_default().push(spot));
+    let mut spots = FxHashMap::<&str, Vec<usize>>::default();
+    report.hotspots.iter().enumerate().for_each(|(at, spot)| spots.entry(&spot.kernel).or_default().push(at));
     let finish = |group: Group| {
         let all = spots.get(group.profile.kernel.as_str()).map_or(&[][..], Vec::as_slice);
-        let own: Vec<&Hotspot> = all.iter().copied().filter(|spot| spot.origin == group.profile.origin).collect();
+        let own: Vec<usize> =
+            all.iter().copied().filter(|&at| report.hotspots[at].origin == group.profile.origin).collect();
+        // The source page may be a file of its own.
         let was_absorbed = own.is_empty() && group.index.contains_key("Instructions Executed");
-        group.finish(if was_absorbed { all } else { &own }, &report.kernels)
+        group.finish(if was_absorbed { all.to_vec() } else { own }, report)
     };
     merged.into_iter().map(finish).collect()
 }

@@ -19,6 +19,7 @@ const ACCESSES_SHOWN: usize = 12;
 pub fn explanation(report: &Report, style: &Style, sources: &Sources, out: &mut dyn Write) -> io::Result<()> {
     match style.format {
         Format::Json => write_json(report, out),
+        Format::Html => out.write_all(crate::html::report(report, style, false).as_bytes()),
         Format::Csv => out.write_all(rows(report).csv().as_bytes()),
         Format::Table | Format::Markdown => out.write_all(for_people(report, style, sources).as_bytes()),
     }

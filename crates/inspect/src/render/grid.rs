@@ -1,4 +1,4 @@
-//! Rows and columns, written for a terminal, as Markdown, CSV or HTML. Text cells stay text in all of them.
+//! Rows and columns, written for a terminal, as Markdown or as CSV. Text cells stay text in all of them.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -158,31 +158,6 @@ impl Grid {
         }
         out
     }
-}
-
-/// A page of tables and then paragraphs, with no script and nothing to fetch.
-pub fn page<'a>(title: &str, grids: impl IntoIterator<Item = &'a Grid>, paragraphs: &[String]) -> String {
-    const STYLE: &str = ":root { color-scheme: light dark } body { font: 15px system-ui; margin: 2em } \
-        table { border-collapse: collapse; margin-bottom: 2em } .number { text-align: right } \
-        th, td { padding: .3em .8em; text-align: left; border-bottom: 1px solid #8884 }";
-    let escape = |text: &str| printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let title = escape(title);
-    let mut out = format!("<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>{title}</title>\n");
-    out += &format!("<style>{STYLE}</style>\n<h1>{title}</h1>\n");
-    for grid in grids {
-        let row = |tag: &str, cells: &[String]| {
-            let cell = |(text, (_, content)): (&String, &(String, Content))| {
-                let class = if *content == Content::Number { " class=\"number\"" } else { "" };
-                format!("<{tag}{class}>{}</{tag}>", escape(text))
-            };
-            format!("<tr>{}</tr>\n", cells.iter().zip(&grid.columns).map(cell).collect::<String>())
-        };
-        let titles: Vec<String> = grid.columns.iter().map(|(title, _)| title.clone()).collect();
-        let body: String = grid.rows.iter().map(|cells| row("td", cells)).collect();
-        out += &format!("<table>\n{}{body}</table>\n", row("th", &titles));
-    }
-    out.extend(paragraphs.iter().map(|text| format!("<p>{}</p>\n", escape(text))));
-    out + "</html>\n"
 }
 
 /// Cuts the middle out of a text that is too wide.

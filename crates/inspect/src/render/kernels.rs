@@ -64,6 +64,7 @@ impl Order {
 pub fn kernel_report(report: &Report, style: &Style, sorted: bool, out: &mut dyn Write) -> io::Result<()> {
     match style.format {
         Format::Json => write_json(report, out),
+        Format::Html => out.write_all(crate::html::report(report, style, sorted).as_bytes()),
         Format::Csv if !report.measurements.is_empty() => out.write_all(profiles::show::csv(report).as_bytes()),
         Format::Csv => out.write_all(all_figures(&report.kernels).csv().as_bytes()),
         Format::Table | Format::Markdown => out.write_all(for_people(report, style, sorted).as_bytes()),

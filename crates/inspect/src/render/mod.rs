@@ -23,6 +23,7 @@ pub enum Format {
     Json,
     Csv,
     Markdown,
+    Html,
 }
 
 /// How to write for people. JSON and CSV always have every record and the full names.
@@ -46,7 +47,8 @@ impl std::str::FromStr for Format {
             "json" => Ok(Format::Json),
             "csv" => Ok(Format::Csv),
             "markdown" | "md" => Ok(Format::Markdown),
-            _ => Err("the formats are table, json, csv and markdown".into()),
+            "html" => Ok(Format::Html),
+            _ => Err("the formats are table, json, csv, markdown and html".into()),
         }
     }
 }
@@ -83,7 +85,7 @@ impl Style {
         match self.format {
             Format::Markdown => grid.markdown(),
             Format::Csv => grid.csv(),
-            Format::Table | Format::Json => grid.terminal(self.width.filter(|_| !self.full_names)),
+            Format::Table | Format::Json | Format::Html => grid.terminal(self.width.filter(|_| !self.full_names)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::Sass;
 use crate::flow::Flow;
 use crate::lines::ptx_of;
-use crate::ptx::{Chain, Ptx};
+use crate::ptx::{Chain, Function, Ptx};
 use crate::report::Kernel;
 use crate::sources::{Sources, brief};
 use crate::text::printable;
@@ -24,6 +24,19 @@ pub fn sass_listing(sass: &Sass, sources: &Sources) -> String {
 
 /// A kernel's PTX, in the same form. `None` if its input has none.
 pub fn ptx_listing(kernel: &Kernel, sources: &Sources) -> Result<Option<String>> {
+    with_ptx(kernel, |function| {
+        let rows = function.instructions.iter().enumerate().map(|(at, instruction)| Row {
+            labels: function.labels.iter().filter(|label| label.1 == at).map(|label| label.0).collect(),
+            margin: format!("{:4}", instruction.line),
+            text: instruction.compact(),
+            chain: &instruction.chain,
+        });
+        list(rows, &function.flow(), sources)
+    })
+}
+
+/// Calls `visit` with a kernel's PTX and its source lines, if its input has any PTX.
+pub(crate) fn with_ptx<T>(kernel: &Kernel, visit: impl FnOnce(&Function) -> T) -> Result<Option<T>> {
     let Some(code) = &kernel.code else { return Ok(None) };
     for text in ptx_of(&code.module)? {
         let mut ptx = Ptx::parse(&text.text);
@@ -31,14 +44,7 @@ pub fn ptx_listing(kernel: &Kernel, sources: &Sources) -> Result<Option<String>>
         if text.embedded {
             lines::borrow_from_sass(&mut ptx, super::of_module(&code.module, [kernel].into_iter())?.values());
         }
-        let function = &ptx.functions[at];
-        let rows = function.instructions.iter().enumerate().map(|(at, instruction)| Row {
-            labels: function.labels.iter().filter(|label| label.1 == at).map(|label| label.0).collect(),
-            margin: format!("{:4}", instruction.line),
-            text: instruction.compact(),
-            chain: &instruction.chain,
-        });
-        return Ok(Some(list(rows, &function.flow(), sources)));
+        return Ok(Some(visit(&ptx.functions[at])));
     }
     Ok(None)
 }

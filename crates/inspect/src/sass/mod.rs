@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+pub(crate) use listing::with_ptx;
 pub use listing::{ptx_listing, sass_listing};
 pub use mix::count;
 

@@ -4,6 +4,7 @@ use loopglass_inspect::{Measurement, Report};
 use loopglass_ir::Scalar;
 use loopglass_runtime::{Clocks, Cuda};
 
+use crate::call::Engine;
 use crate::{Device, Inputs, Kernel, LaunchRecord, Result, Verification};
 
 mod ceilings;
@@ -49,6 +50,8 @@ pub struct Variant {
     pub cold: bool,
     /// A GPU's clocks just after the timed calls.
     pub clocks: Option<Clocks>,
+    /// On the CPU or a GPU, the code that ran.
+    pub(crate) generated: Option<std::sync::Arc<loopglass_inspect::sources::Generated>>,
 }
 
 /// The variants that have been measured on one device.
@@ -101,7 +104,7 @@ impl Bench {
         gpu.and_then(Cuda::clocks);
         let (seconds, launches) = rig.time(Pace::Careful)?;
         let (clocks, call) = (gpu.and_then(Cuda::clocks), rig.call());
-        let report = |_| crate::show::report(&call.native().1.code, self.device.target()?, kernel.source().name());
+        let report = |_| crate::show::report(&call.native().1.code, self.device.target()?, kernel.source());
         Ok(Variant {
             kernel: kernel.name().to_owned(),
             schedule: call.schedule().map_or_else(String::new, |schedule| schedule.name.to_string()),
@@ -113,6 +116,12 @@ impl Bench {
             verification,
             cold: rig.evicts(),
             clocks,
+            generated: match &call.compiled.engine {
+                Engine::Native(_, loaded) => {
+                    Some(crate::show::generated(&loaded.code, self.device.target()?, kernel.source()))
+                }
+                _ => None,
+            },
         })
     }
 

@@ -1,12 +1,12 @@
 //! `loopglass bench`: variants side by side, against the device's ceilings.
 
-use loopglass_inspect::Report;
 use loopglass_inspect::render::grid::{Content, Grid};
+use loopglass_inspect::{Report, html};
 use serde::Serialize;
 
 use super::select::{self, Selectors};
 use super::{io, units};
-use crate::{Bench, BenchOptions, Ceilings, Device, Error, Kernel, Result, Spread, Status, Variant};
+use crate::{Bench, BenchOptions, Ceilings, Device, Error, Kernel, LaunchRecord, Result, Spread, Status, Variant};
 
 /// Time variants side by side. Commas in --schedule, --case and values make a grid
 #[derive(clap::Args)]
@@ -151,8 +151,37 @@ fn render(bench: &Bench, format: Format) -> String {
             )
         }
         Format::Markdown => grids().map(|grid| grid.markdown() + "\n").collect::<String>() + &notes.join(" ") + "\n",
-        Format::Html => loopglass_inspect::render::grid::page(&title, grids(), &notes),
+        Format::Html => page(bench, notes),
     }
+}
+
+fn page(bench: &Bench, notes: Vec<String>) -> String {
+    let launch = |launch: &LaunchRecord| {
+        let each = launch.seconds.map_or(String::new(), |seconds| format!(" of {}", units::time(seconds)));
+        (
+            format!("{} ({})", launch.name, launch.role()),
+            format!("{} × grid {}{each}", launch.calls, units::shape(launch.grid)),
+        )
+    };
+    let varies = bench.variants.iter().any(|variant| variant.inputs != bench.variants[0].inputs);
+    let variants = bench.variants.iter().map(|variant| html::Variant {
+        name: if varies { format!("{}, {}", variant.schedule, variant.inputs) } else { variant.schedule.clone() },
+        seconds: [variant.seconds.median, variant.seconds.min, variant.seconds.max],
+        bytes: variant.counts.bytes(),
+        flops: variant.counts.flops(),
+        result: variant.verification.as_ref().map(|own| (own.verdict(), own.passed())),
+        launches: variant.launches.iter().map(launch).collect(),
+        kernel: variant.main_function(),
+        generated: variant.generated.as_deref(),
+    });
+    let (first, Ceilings { bytes, f32_flops, f64_flops }) = (&bench.variants[0], bench.ceilings);
+    let device = if varies || first.inputs.is_empty() {
+        bench.model.clone()
+    } else {
+        format!("{}, on {}", first.inputs, bench.model)
+    };
+    let ceilings = html::Ceilings { bytes, flops: [f32_flops, f64_flops] };
+    html::bench(&first.kernel, &device, &variants.collect::<Vec<_>>(), &ceilings, notes)
 }
 
 /// The kernel report, with the ceilings and a record of each variant added.

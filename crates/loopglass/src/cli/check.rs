@@ -48,7 +48,12 @@ fn format(text: &str) -> std::result::Result<(CheckFormat, Format), String> {
         "sarif" => (CheckFormat::Sarif, Format::Table),
         "junit" => (CheckFormat::Junit, Format::Table),
         "github" => (CheckFormat::Github, Format::Table),
-        _ => (CheckFormat::Report, text.parse().map_err(|error| format!("{error}; and sarif, junit and github"))?),
+        _ => match text.parse() {
+            Ok(Format::Html) | Err(_) => {
+                return Err("the formats are table, json, csv, markdown, sarif, junit and github".into());
+            }
+            Ok(format) => (CheckFormat::Report, format),
+        },
     })
 }
 

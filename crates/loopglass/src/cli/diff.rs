@@ -49,7 +49,7 @@ pub struct Args {
     /// Exit with status 1 if a kernel got worse
     #[arg(long)]
     fail_on_regression: bool,
-    /// table, json, csv or markdown
+    /// table, json, csv, markdown or html
     #[arg(long, short, default_value = "table")]
     format: Format,
     #[command(flatten)]
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<Status> {
     let changed = diff.pairs.iter().filter(|pair| pair.verdict != diff::Verdict::Same).count();
     match diff.compare_code(
         if diff.pairs.len() <= top && (args.sass || diff.pairs.len() <= diff::SHOWN) { top } else { changed.min(top) },
-        args.sass,
+        args.sass || style.format == Format::Html,
     ) {
         Err(error) if !args.sass => io::note(format!("note: instructions are not compared, because {error}")),
         other => other?,

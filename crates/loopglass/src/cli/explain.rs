@@ -16,7 +16,7 @@ pub struct Args {
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     reading: Reading,
-    /// table, json, csv or markdown
+    /// table, json, csv, markdown or html
     #[arg(long, short, default_value = "table")]
     format: Format,
     #[command(flatten)]

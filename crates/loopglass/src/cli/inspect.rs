@@ -29,7 +29,7 @@ pub struct Args {
     /// List the PTX beside its source lines
     #[arg(long)]
     ptx: bool,
-    /// table, json, csv or markdown
+    /// table, json, csv, markdown or html
     #[arg(long, short, default_value = "table")]
     format: Format,
     #[command(flatten)]
@@ -41,9 +41,10 @@ const MOST_LISTED: usize = 60;
 
 pub fn run(args: Args) -> Result<Status> {
     let style = args.showing.style(args.format);
-    let lists = args.sass || args.ptx;
+    // A page has the listings in any case.
+    let lists = (args.sass || args.ptx) && style.format != Format::Html;
     if lists && !matches!(style.format, Format::Table | Format::Markdown) {
-        return Err(Error::refused("--sass and --ptx print listings, which go with --format table or markdown"));
+        return Err(Error::refused("--sass and --ptx print listings, which go with --format table, markdown or html"));
     }
     let counts = args.instructions || matches!(&args.sort, Some(Order::By(figure)) if figure.needs_instructions());
     let mut request = args.reading.request();

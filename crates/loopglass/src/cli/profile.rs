@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use loopglass_inspect::render::{self, Format};
-use loopglass_inspect::{Arch, Options, Report, profiles};
+use loopglass_inspect::{Arch, Report, profiles};
 use loopglass_ir::Target;
 
 use super::io;
@@ -19,6 +19,9 @@ use crate::{Bench, BenchOptions, Device, Error, Kernel, Result, Status};
 #[command(
     override_usage = "loopglass profile [OPTIONS] FILE [NAME=VALUE]...\n       loopglass profile [OPTIONS] -- COMMAND...",
     mut_arg("file", |arg| arg.help("The .lg file").required(false).default_value("-").hide_default_value(true)),
+    // An argument that is changed moves to the end, and the positional ones must keep their order.
+    mut_arg("values", |arg| arg),
+    mut_arg("command", |arg| arg),
     mut_arg("kernel", |arg| arg.help("The file's kernel, or a glob over the names of a command's kernels")),
     mut_arg("schedule", |arg| arg.help("One or more schedules, with commas [default: the file's first for a GPU, else auto]")),
     mut_arg("on", |arg| arg.help("cuda or cuda:N"))
@@ -79,7 +82,7 @@ impl Args {
         let origin = self.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
         let mut report = match self.build.is_empty() {
             true => Report::default(),
-            false => reading::read_all(&self.build, &Options::default(), &[])?,
+            false => reading::read(&self.build, &Default::default())?,
         };
         let (mut measured, status) =
             match self.ncu(self.select.kernel.clone())?.profile(&self.command, &origin, false)? {
@@ -164,7 +167,7 @@ impl Args {
             measured.measurements.retain(|m| part.kernels.iter().any(|own| own.symbol == m.kernel));
             part.append(measured);
             profiles::join(&mut part);
-            let label = |name: &mut String| *name += &format!(" [{}]", build.schedule().name);
+            let label = |name: &mut String| *name += &format!(" using {}", build.schedule().name);
             part.kernels.iter_mut().map(|kernel| &mut kernel.name).for_each(label);
             part.measurements.iter_mut().map(|m| &mut m.kernel).for_each(label);
             part.hotspots.iter_mut().map(|spot| &mut spot.kernel).for_each(label);

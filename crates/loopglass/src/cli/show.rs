@@ -26,6 +26,16 @@ pub struct Args {
     /// The GPU to compile for, such as sm_90 [default: this machine's, else sm_90]
     #[arg(long, value_parser = architecture)]
     arch: Option<u32>,
+    /// html is one page with every stage, for a GPU unless --on or the schedule says otherwise
+    #[arg(long, short, value_enum, default_value_t = Format::Text, conflicts_with = "all")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "table")]
+    Text,
+    Html,
 }
 
 pub(super) fn architecture(text: &str) -> std::result::Result<u32, String> {
@@ -44,6 +54,18 @@ pub fn run(args: Args) -> Result<Status> {
     let outline = kernel.outline(args.select.case.as_deref(), &given)?;
     match &args.all {
         Some(folder) => args.write_all(&kernel, &outline, folder),
+        None if args.format == Format::Html => {
+            let for_cpu = kernel.written(DeviceKind::Gpu).is_some_and(|block| block.device == DeviceKind::Cpu);
+            let is_open = args.stage.device().is_none() && args.select.on.is_none() && !for_cpu;
+            let stage = if is_open {
+                Stage::Cuda
+            } else if args.stage == Stage::Typed {
+                Stage::Listing
+            } else {
+                args.stage
+            };
+            io::output(outline.build(args.target(&kernel, stage)?)?.page()?).map(|()| Status::Done)
+        }
         None => io::output(outline.show(args.stage, args.target(&kernel, args.stage)?)?).map(|()| Status::Done),
     }
 }

@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use loopglass_inspect::{Report, occupancy};
+use loopglass_inspect::sources::Generated;
+use loopglass_inspect::{Report, html, occupancy};
 use loopglass_ir::{DeviceKind, Facts, Program, Schedule, Target, print};
 use loopglass_toolchain::{COptions, Cubin, CudaOptions, Tool};
 
 use crate::kernel::{Choice, Instance};
 use crate::pipeline::{DEFAULT_GPU, Plan};
-use crate::{Device, Error, Inputs, Kernel, Result};
+use crate::{Device, Error, Inputs, Kernel, Result, Source};
 
 mod listing;
 
@@ -85,6 +87,7 @@ pub struct Outline {
 #[derive(Debug)]
 pub struct Build {
     kernel: Kernel,
+    typed: Arc<loopglass_ir::Kernel>,
     plan: Plan,
     code: loopglass_emit::Source,
 }
@@ -122,7 +125,12 @@ impl Outline {
 
     pub fn build(&self, target: Target) -> Result<Build> {
         let plan = self.kernel.plan(&self.instance, self.facts.clone(), target)?;
-        Ok(Build { kernel: self.kernel.clone(), code: self.kernel.emit(&plan.program), plan })
+        Ok(Build {
+            kernel: self.kernel.clone(),
+            typed: self.instance.typed.clone(),
+            code: self.kernel.emit(&plan.program),
+            plan,
+        })
     }
 
     /// The text of one stage.
@@ -179,7 +187,33 @@ impl Build {
 
     /// The kernel report of GPU code: one record for each launch, in order.
     pub fn report(&self) -> Result<Report> {
-        report(&self.code, self.plan.options.target, self.kernel.source().name())
+        report(&self.code, self.plan.options.target, self.kernel.source())
+    }
+
+    /// One HTML file with the source, the generated code, PTX and SASS side by side, and the other stages below.
+    pub fn page(&self) -> Result<String> {
+        let (target, plan) = (self.plan.options.target, &self.plan);
+        let report = match target.kind() {
+            DeviceKind::Gpu => self.report(),
+            DeviceKind::Cpu => Ok(Report::default()),
+        };
+        let report = report.or_else(|error| match error.status() {
+            crate::Status::Missing => {
+                Ok(Report { notes: vec![format!("There is no PTX or SASS, because {error}")], ..Report::default() })
+            }
+            _ => Err(error),
+        })?;
+        let texts = [
+            ("Schedule", print::schedule(&plan.schedule)),
+            ("Listing", listing::listing(&self.typed, plan)),
+            ("Scheduled loops", print::kernel(&plan.scheduled)),
+            ("Lowered program", print::program(self.program())),
+        ];
+        let device = if let Target::Gpu { arch } = target { format!("sm_{arch}") } else { "the CPU".to_owned() };
+        let subtitle = format!("{}, schedule {}, for {device}", self.kernel.source().name(), plan.schedule.name);
+        let generated = generated(&self.code, target, self.kernel.source());
+        let texts = texts.map(|(title, text)| (title.to_owned(), text)).to_vec();
+        Ok(html::stages(self.kernel.name(), &subtitle, &generated, &report, texts))
     }
 }
 
@@ -189,14 +223,24 @@ fn cubin(code: &loopglass_emit::Source, target: Target) -> Result<Cubin> {
     loopglass_toolchain::compile_cuda(&code.text, &options).map_err(Error::missing)
 }
 
-pub(crate) fn report(code: &loopglass_emit::Source, target: Target, origin: &str) -> Result<Report> {
+pub(crate) fn generated(code: &loopglass_emit::Source, target: Target, source: &Source) -> Arc<Generated> {
+    Arc::new(Generated {
+        file: source.path().to_string_lossy().into_owned(),
+        source: source.text().to_owned(),
+        language: if target.kind() == DeviceKind::Gpu { "CUDA" } else { "C" },
+        text: code.text.clone(),
+    })
+}
+
+pub(crate) fn report(code: &loopglass_emit::Source, target: Target, source: &Source) -> Result<Report> {
+    let (origin, generated) = (source.name(), generated(code, target, source));
     let built = cubin(code, target)?;
     let read = loopglass_inspect::read_cubin(built.cubin, Some(built.ptx), origin).map_err(Error::refused)?;
     let mut report = Report::default();
     for function in &code.functions {
         if let Some(mut kernel) = read.kernels.iter().find(|kernel| kernel.symbol == function.name).cloned() {
             let block_threads = Some(function.block.iter().map(|&size| u64::from(size)).product());
-            kernel.block_threads = block_threads;
+            (kernel.block_threads, kernel.generated) = (block_threads, Some(generated.clone()));
             let dynamic_shared_bytes = Some(function.dynamic_shared_bytes);
             occupancy::derive(&mut kernel, occupancy::Launch { block_threads, dynamic_shared_bytes });
             report.push(kernel);

@@ -2,10 +2,14 @@
 
 mod bad_input;
 mod bench;
+mod browser;
 mod cases;
 mod docs;
 mod examples;
 mod faults;
+mod html;
+mod profiles;
+mod profiling;
 mod run;
 mod saved_files;
 mod show;
