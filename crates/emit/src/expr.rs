@@ -18,7 +18,10 @@ impl Body<'_, '_> {
     pub(crate) fn expr(&mut self, expr: &Expr) -> Code {
         let (op, operands) = match expr.kind() {
             ExprKind::Const(value) => return self.unit.constant(*value),
-            ExprKind::Var(var) => return Code::atom(self.var(*var)),
+            ExprKind::Var(var) => {
+                let name = Code::atom(self.var(*var));
+                return if self.loaded.contains(var) { self.current(expr.ty(), name) } else { name };
+            }
             ExprKind::Load(access) => return self.load(access),
             ExprKind::Op(Op::Failed { .. }, _) if self.host.is_some() => return Code::atom("lg_finish(lg_call)"),
             ExprKind::Op(Op::Failed { together }, _) => return self.unit.failed(*together),
@@ -76,6 +79,10 @@ impl Body<'_, '_> {
             }
             _ if self.host.is_some() => return self.host_load(access),
             _ if self.is_scalar(access.array) => return self.place(access),
+            _ if self.changing.contains(&access.array) => {
+                let place = self.place(access);
+                self.current(array.ty, place)
+            }
             _ => self.element(access),
         };
         if array.ty == Scalar::Bool { element.infix("!=", Code::atom("0")) } else { element }

@@ -186,6 +186,7 @@ impl Body<'_, '_> {
         let parameters = self.declarations(launch, survey, function);
         self.open(&format!("extern \"C\" __global__ void {bounds} {}", function.name), &parameters);
         self.promise_alignment(launch, survey);
+        self.find_changing_arrays(launch);
         if function.dynamic_shared_bytes > 0 {
             self.unmarked("extern __shared__ __align__(16) u8 lg_shared[];");
         }

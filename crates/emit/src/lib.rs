@@ -15,6 +15,7 @@ mod floats;
 mod integers;
 mod known;
 mod launch;
+mod loads;
 mod names;
 mod report;
 mod source;

@@ -29,6 +29,10 @@ pub(crate) struct Body<'u, 'a> {
     pub known: FxHashMap<VarId, Known>,
     /// The arrays whose alignment each load must state for itself.
     pub aligned_by_type: FxHashSet<ArrayId>,
+    /// The arrays whose loads must not be taken for those of a read-only one.
+    pub changing: FxHashSet<ArrayId>,
+    /// The variables that hold such a load as it came.
+    pub loaded: FxHashSet<VarId>,
     /// Where each array lies in dynamic shared memory, if that is used.
     pub shared_offsets: FxHashMap<ArrayId, u64>,
     /// Set in an exported launcher.
@@ -52,6 +56,8 @@ impl<'u, 'a> Body<'u, 'a> {
             block,
             known,
             aligned_by_type,
+            changing: FxHashSet::default(),
+            loaded: FxHashSet::default(),
             shared_offsets,
             host: None,
             names,
@@ -110,8 +116,11 @@ impl<'u, 'a> Body<'u, 'a> {
     }
 
     pub fn block(&mut self, body: &[Stmt]) {
-        let mut rest = body;
+        let (mut rest, mut loaded) = (body, Vec::new());
         while let [stmt, after @ ..] = rest {
+            if self.unit.is_cuda() && self.host.is_none() {
+                self.keep_loads_together(&mut loaded, rest);
+            }
             rest = after;
             self.locate(stmt.span);
             match (stmt.declares(), after.first().map(|next| (&next.kind, next.span))) {
@@ -169,7 +178,15 @@ impl<'u, 'a> Body<'u, 'a> {
                 if self.unit.is_cuda() {
                     self.known.insert(*var, known(value, &self.known));
                 }
-                format!("const {} {} = {}", value.ty(), self.var(*var), self.expr(value))
+                // Marking the uses instead of the load leaves it free to be widened with its neighbours.
+                let bare =
+                    value.as_load().filter(|load| self.changing.contains(&load.array) && value.ty() != Scalar::Bool);
+                self.loaded.extend(bare.map(|_| *var));
+                let code = match bare {
+                    Some(load) => self.place(load),
+                    None => self.expr(value),
+                };
+                format!("const {} {} = {code}", value.ty(), self.var(*var))
             }
             StmtKind::Store { target, value } => format!("{} = {}", self.place(target), self.expr(value)),
             StmtKind::Accumulate { target, op, value } => self.accumulate(target, *op, value),

@@ -49,7 +49,7 @@ fn separate(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, on_gpu: bool) 
     descend(kernel, if versioned { &mut full } else { body }, scope, on_gpu);
     if let Some(span) = body.first().map(|stmt| stmt.span).filter(|_| versioned) {
         let condition = Expr::all(tests.iter().map(|sum| Expr::int(0).at_most(&sum.to_expr())));
-        *body = vec![Stmt::new(StmtKind::If { condition, then: full, otherwise: edge, tail: false }, span)];
+        *body = vec![Stmt::new(StmtKind::If { condition, then: full, otherwise: edge, tail: true }, span)];
     }
 }
 

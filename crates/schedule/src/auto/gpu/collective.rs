@@ -50,9 +50,9 @@ pub fn scan(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     let all = planner.collapse(&band::vars(&survey.axes), "")?;
     let loaded = survey.bytes_loaded(planner.kernel()).max(survey.work / 4.0).max(4.0);
     let own = planner.choose("TURNS", 1 << ((16.0 / loaded).max(1.0) as i64).ilog2(), &[1, 2, 4]).max(1);
-    let rounds = if survey.has_long_loop { 1 } else { (256.0 / (loaded * own as f64)).clamp(1.0, 16.0) as i64 };
+    let rounds = if survey.has_long_loop { 1 } else { (384.0 / (loaded * own as f64)).clamp(1.0, 24.0) as i64 };
     let rounds = planner.choose("ROUNDS", rounds, &[8, 12, 16, 20, 24]).max(1);
-    let warps = planner.choose("WARPS", 8, &[4, 8, 16]).max(1);
+    let warps = planner.choose("WARPS", 4, &[4, 8, 16]).max(1);
 
     let (blocks, tile) =
         planner.split(all, warps * rounds * WARP * own, ["block", "tile"], "large tiles seldom wait for each other")?;
@@ -64,7 +64,7 @@ pub fn scan(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     planner.bind(lanes, Binding::Thread(0), &along_reason(planner, survey))?;
     planner.unroll(rounds, Unroll::Fully, "the tile stays in registers")?;
     planner.unroll(own, Unroll::Fully, "")?;
-    let resident = planner.choose("BLOCKS", 2, &[1, 2, 3, 4]);
+    let resident = planner.choose("BLOCKS", 4, &[1, 2, 3, 4]);
     planner.limit(Limit::Blocks, resident, "one block loads while another waits for its start")?;
     Some(blocks)
 }

@@ -19,7 +19,7 @@ const MOST_UNROLLED: f64 = 16384.0;
 const TABLE_BYTES: std::ops::RangeInclusive<i64> = 256..=16 * 1024;
 
 /// The turns that each thread should take, to have enough loads under way.
-pub fn turns_a_thread(planner: &mut Planner, survey: &Survey) -> i64 {
+pub fn turns_a_thread(planner: &mut Planner, survey: &Survey, least: i64) -> i64 {
     if survey.has_long_loop {
         return 1;
     }
@@ -31,7 +31,8 @@ pub fn turns_a_thread(planner: &mut Planner, survey: &Survey) -> i64 {
     } else {
         (IN_FLIGHT / loaded).ceil()
     };
-    planner.choose("TURNS", (wanted as u64).next_power_of_two().min(8) as i64, &[1, 2, 4, 8]).max(1)
+    let least = if survey.work > 4.0 * LIGHT { 1 } else { least };
+    planner.choose("TURNS", ((wanted as u64).next_power_of_two() as i64).clamp(least, 8), &[1, 2, 4, 8]).max(1)
 }
 
 pub fn collapsed(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<VarId> {
@@ -48,7 +49,7 @@ pub fn collapsed(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
         256
     };
     let threads = planner.choose("THREADS", usual, &[32, 64, 128, 160, 256, 512]);
-    let turns = turns_a_thread(planner, survey);
+    let turns = turns_a_thread(planner, survey, 1);
     let all = join(planner, &band::vars(&survey.axes), "one index for all threads, whatever the shape")?;
     let (blocks, threads) = share_out(planner, all, threads, turns)?;
     planner.bind(blocks, Binding::Block(0), "")?;

@@ -16,8 +16,9 @@ pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarI
     let suits = survey.method().is_none() && along.is_at_least(32) && rows.is_at_least(16);
     (suits && survey.overlaps_along(planner.kernel(), rows.var)).then_some(())?;
     let width = planner.choose("WIDTH", if along.is_at_least(192) { 64 } else { 32 }, &[32, 64, 128, 256]).max(1);
-    let height = (planner.choose("THREADS", 256, &[128, 256, 512]) / width).max(1);
-    let turns = turns_a_thread(planner, survey);
+    let height = (planner.choose("THREADS", 128, &[64, 128, 256, 512]) / width).max(1);
+    // Two neighbours in one thread share some of their loads.
+    let turns = turns_a_thread(planner, survey, 2);
 
     planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
     let (x_blocks, x) = planner.split(along.var, width, ["block", "thread"], "")?;

@@ -1,0 +1,96 @@
+//! Two ways in which NVVM mishandles loads from global memory, each met by an empty `asm` statement.
+//!
+//! - It moves each load down to its first use. ptxas moves it up again, but not past a branch, and a division or a
+//!   square root has one for its rare operands. Each load would then wait for the division before it.
+//! - It turns `c ? a[i] : b[j]` into one load through a chosen pointer. If only one of the arrays is read-only, NVVM 13.0
+//!   still reads through the cache that no store updates, and gives stale values.
+
+use loopglass_ir::{ArrayId, Expr, Launch, Op, Scalar, Space, Stmt, StmtKind, VarId};
+
+use crate::code::{Code, stored};
+use crate::stmt::Body;
+
+/// The most operands that one `asm` statement takes.
+const MOST_OPERANDS: usize = 30;
+/// How far ahead to look for a branch.
+const HORIZON: usize = 256;
+
+impl Body<'_, '_> {
+    pub(crate) fn find_changing_arrays(&mut self, launch: &Launch) {
+        // Two loads can merge only where two values meet. The two copies of a tile's code load the same things.
+        let chooses = |part: &Expr| matches!(part.as_op(), Some((Op::Select, [_, a, b])) if a.as_const().or(b.as_const()).is_none());
+        let mut meets = |stmt: &Stmt| {
+            let mut found = matches!(&stmt.kind, StmtKind::If { otherwise, tail: false, .. } if !otherwise.is_empty());
+            stmt.exprs(|expr| found |= expr.any(&mut |part| chooses(part)));
+            found || stmt.target().is_some_and(|target| self.kernel()[target.array].space == Space::Private)
+        };
+        if !loopglass_ir::walk::any(&launch.body, &mut meets) {
+            return;
+        }
+        let bytes = |array: ArrayId| self.kernel()[array].ty.bytes();
+        let has_twin =
+            |array: ArrayId| launch.arrays.iter().any(|&(other, written)| !written && bytes(other) == bytes(array));
+        self.changing =
+            launch.arrays.iter().filter(|&&(array, written)| written && has_twin(array)).map(|found| found.0).collect();
+    }
+
+    /// A value that was read from an array that the launch writes.
+    pub(crate) fn current(&mut self, ty: Scalar, value: Code) -> Code {
+        let (own, held) = (stored(ty), if ty.bytes() < 4 { Scalar::U32 } else { ty });
+        let name = format!("lg_current_{own}");
+        self.unit.define(&name, |_| {
+            format!(
+                "// Keeps the compiler from merging a load of changing data with one of read-only data.\n\
+                 lg_inline {own} {name}({own} element) {{ {held} value = element; asm(\"\" : \"+{}\"(value)); return value; }}\n",
+                constraint(held)
+            )
+        });
+        Code::call(&name, [value])
+    }
+
+    /// To be called before the first statement of `rest` is written. `loaded` is the run so far.
+    pub(crate) fn keep_loads_together(&mut self, loaded: &mut Vec<VarId>, rest: &[Stmt]) {
+        if let StmtKind::Let { var, value } = &rest[0].kind {
+            let chosen = value.as_op().filter(|(op, _)| *op == Op::Select).map_or(value, |(_, parts)| &parts[1]);
+            let global = |array: ArrayId| matches!(self.kernel()[array].space, Space::Argument(_) | Space::Scratch);
+            if chosen.as_load().is_some_and(|access| global(access.array)) {
+                return loaded.extend((value.ty().bytes() >= 4).then_some(*var));
+            } else if !value.ty().is_float() || value.as_var().is_some() {
+                return;
+            }
+        }
+        let run = std::mem::take(loaded);
+        if run.len() < 2 || !rest.iter().take(HORIZON).any(|stmt| stmt.any(&mut hides_branch)) {
+            return;
+        }
+        for vars in run.chunks(MOST_OPERANDS) {
+            let operand = |&var: &VarId| {
+                let constraint = constraint(self.kernel()[var].ty);
+                format!("\"{constraint}\"({})", self.var(var))
+            };
+            let operands: Vec<String> = vars.iter().map(operand).collect();
+            self.unmarked(format_args!("asm volatile(\"\" :: {}); // Keeps the loads together.", operands.join(", ")));
+        }
+    }
+}
+
+/// The letter by which `asm` asks for a register of four bytes or more.
+fn constraint(ty: Scalar) -> char {
+    match ty {
+        Scalar::F32 => 'f',
+        Scalar::F64 => 'd',
+        wide if wide.bytes() == 8 => 'l',
+        _ => 'r',
+    }
+}
+
+fn hides_branch(stmt: &Stmt) -> bool {
+    let branches = |part: &Expr| {
+        use Op::{Atan2, Cos, Div, Exp, FloorDiv, Log, Mod, Pow, Rsqrt, Sin, Sqrt, Tan};
+        let rare = |op| matches!(op, Div | FloorDiv | Mod | Sqrt | Rsqrt | Pow | Exp | Log | Sin | Cos | Tan | Atan2);
+        part.ty().is_float() && part.as_op().is_some_and(|(op, _)| rare(op))
+    };
+    let mut found = false;
+    stmt.exprs(|expr| found |= expr.any(&mut |part| branches(part)));
+    found
+}
