@@ -41,7 +41,7 @@ def from_loopy(
             raise
         # The caller has never seen these lines, so their text says more than their numbers.
         lines = dump.splitlines()
-        message = re.sub(r"^line (\d+):", lambda found: f"in `{lines[int(found[1]) - 1]}`:", str(error))
+        message = re.sub(r"^line (\d+):", lambda found: f"in `{lines[int(found[1]) - 1].strip()}`:", str(error))
         raise InputError(re.sub(r" \(line \d+\)", "", message)) from None
     for note in notes:
         warnings.warn(note, stacklevel=2)

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::Result;
 use crate::affine::{Affine, Atom, Constraint, essential};
-use crate::expr::{Expr, Op};
+use crate::expr::{Expr, Op, Reduction};
 
 #[derive(Clone, Debug, Default)]
 pub struct Domain {
@@ -63,10 +63,10 @@ impl Domains {
     }
 
     /// The shadow of the domains of `inames` on the loops `kept`.
-    fn shadow(&self, inames: &[String], kept: &[String]) -> Result<Vec<Constraint>> {
+    fn shadow(&self, inames: &[String], kept: &[String], fit: Fit) -> Result<Vec<Constraint>> {
         let Domain { inames: all, hidden, constraints } = self.combined(inames);
         let others = all.into_iter().filter(|iname| !kept.contains(iname));
-        project(constraints, others.chain(hidden).collect()).ok_or_else(|| {
+        project(constraints, others.chain(hidden).collect(), fit).ok_or_else(|| {
             format!("the domain of `{}` is too intricate to give loop bounds; simplify it", inames.join("`, `"))
         })
     }
@@ -74,7 +74,7 @@ impl Domains {
     /// The loop over the last of `open`, inside the others. What its header ensures is added to `known`.
     pub fn range(&self, open: &[String], known: &mut Vec<Constraint>) -> Result<Range> {
         let (own, iname) = (&open[open.len() - 1..], open[open.len() - 1].as_str());
-        let shadow = self.shadow(own, open)?;
+        let shadow = self.shadow(own, open, Fit::Exact).or_else(|_| self.shadow(own, open, Fit::Loose))?;
         let is_empty = shadow.iter().any(|constraint| constraint.value.terms.is_empty());
         let (divided, plain): (Vec<_>, Vec<_>) = (shadow.into_iter().filter(|constraint| constraint.mentions(iname)))
             .partition(|constraint| constraint.value.dividing(iname).is_some());
@@ -114,18 +114,24 @@ impl Domains {
 
     /// The conditions on sizes under which something in these loops runs at all.
     pub fn premises(&self, inames: &[String]) -> Vec<Constraint> {
-        essential(self.shadow(inames, &[]).unwrap_or_default(), &[])
+        essential(self.shadow(inames, &[], Fit::Loose).unwrap_or_default(), &[])
     }
 
     /// What must still be tested where the loops `open` are, for something that runs in the loops `inames`.
     pub fn guards(&self, inames: &[String], open: &[String], known: &[Constraint]) -> Result<Vec<Expr>> {
-        Ok(essential(self.shadow(inames, open)?, known).iter().map(Constraint::to_expr).collect())
+        let others: Vec<String> = self.combined(inames).inames.into_iter().filter(|own| !open.contains(own)).collect();
+        match self.shadow(inames, open, Fit::Exact) {
+            Ok(shadow) => Ok(essential(shadow, known).iter().map(Constraint::to_expr).collect()),
+            Err(why) if others.is_empty() => Err(why),
+            // With no closed form, the kernel looks for a point.
+            Err(_) => Ok(vec![Expr::Reduce(Reduction::Any, others, Box::new(Expr::Bool(true)))]),
+        }
     }
 
     /// A loop's start and end wherever it stands, as constants if there are such.
     pub fn hull(&self, iname: &str) -> Option<(Affine, Affine)> {
         let own = [iname.to_owned()];
-        let mut shadow = self.shadow(&own, &own).ok()?;
+        let mut shadow = self.shadow(&own, &own, Fit::Exact).or_else(|_| self.shadow(&own, &own, Fit::Loose)).ok()?;
         shadow.retain(|constraint| constraint.value.dividing(iname).is_none());
         let (starts, ends) = limits(&shadow, iname);
         let simplest = |limits: Vec<Affine>| limits.into_iter().min_by_key(|limit| limit.terms.len());
@@ -164,16 +170,33 @@ fn stride(constraint: &Constraint, name: &str) -> Option<(Affine, i128)> {
     Some((Affine::constant(remainder).add(-1, &inner.without(name)).scaled(sign), divisor))
 }
 
-/// The constraints on the other variables under which `unwanted` have integer values. It is exact, or gives up.
-pub fn project(mut constraints: Vec<Constraint>, mut unwanted: Vec<String>) -> Option<Vec<Constraint>> {
+/// Whether a shadow may have points that nothing casts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Exact,
+    Loose,
+}
+
+/// The constraints on the other variables under which `unwanted` have integer values. `None` if that is too hard.
+pub fn project(mut constraints: Vec<Constraint>, mut unwanted: Vec<String>, fit: Fit) -> Option<Vec<Constraint>> {
     const MOST_CONSTRAINTS: usize = 1000;
+    const MOST_DIVISIONS: usize = 16;
     for round in 0..2 * unwanted.len() + 32 {
+        // Divisions are what makes it hard, and most follow from the other constraints.
+        let divides = |own: &Constraint| unwanted.iter().any(|name| own.value.dividing(name).is_some());
+        let (divided, plain): (Vec<_>, Vec<_>) = constraints.into_iter().partition(divides);
+        if divided.len() > MOST_DIVISIONS && fit == Fit::Exact {
+            break;
+        }
+        constraints = if fit == Fit::Loose { plain } else { [essential(divided, &plain), plain].concat() };
         // Sorting puts the tightest of those that differ only in their constant first.
         constraints.retain(|constraint| !constraint.is_always_true());
         constraints.sort();
         constraints.dedup_by(|b, a| a == b || (a.value.terms == b.value.terms && !a.is_equation && !b.is_equation));
         unwanted.retain(|name| constraints.iter().any(|constraint| constraint.mentions(name)));
-        let Some(name) = unwanted.iter().min_by_key(|name| difficulty(&constraints, name)).cloned() else {
+        let uses = |name| constraints.iter().filter(|constraint| constraint.mentions(name)).count();
+        let Some(name) = unwanted.iter().min_by_key(|name| (difficulty(&constraints, name), uses(name))).cloned()
+        else {
             return Some(constraints);
         };
         if constraints.len() > MOST_CONSTRAINTS {
@@ -200,7 +223,7 @@ pub fn project(mut constraints: Vec<Constraint>, mut unwanted: Vec<String>) -> O
                     replace(&constraints, &|value| value.replace(&|own| (*own == atom).then(|| quotient.clone())));
                 rest.into_iter().chain(limits).collect()
             }
-            (None, None) => eliminate(constraints, &name),
+            (None, None) => eliminate(constraints, &name, fit),
         };
     }
     None
@@ -225,13 +248,13 @@ fn difficulty(constraints: &[Constraint], name: &str) -> u8 {
 }
 
 /// Fourier-Motzkin elimination. Where neither coefficient is 1, a division keeps it exact for integers.
-fn eliminate(constraints: Vec<Constraint>, name: &str) -> Vec<Constraint> {
+fn eliminate(constraints: Vec<Constraint>, name: &str, fit: Fit) -> Vec<Constraint> {
     let (bounds, mut rest): (Vec<_>, Vec<_>) = constraints.into_iter().partition(|own| own.mentions(name));
     let side = |sign| bounds.iter().map(|own| &own.value).filter(move |value| value.coefficient(name).signum() == sign);
     for (lower, upper) in side(1).flat_map(|lower| side(-1).map(move |upper| (lower, upper))) {
         let (a, b) = (lower.coefficient(name), -upper.coefficient(name));
-        let value = match a == 1 {
-            true => upper.add(b, lower),
+        let value = match a == 1 || fit == Fit::Loose {
+            true => upper.scaled(a).add(b, lower),
             false => lower.without(name).add(a, &upper.without(name).floor(b)),
         };
         let joined = Constraint::new(value, false);

@@ -184,7 +184,9 @@ impl Placer<'_> {
             let is_plain_write = instruction.written() == name && !self.prints[*own].reads(name);
             return is_plain_write
                 && instruction.target.children().iter().zip(self.variable.extents()).all(covers)
-                && loops.is_empty();
+                && loops.iter().all(
+                    |range| matches!((&range.start, &range.end), (Expr::Int(start), Expr::Int(end)) if start < end),
+                );
         };
         loops.push(range);
         let all = instructions(body).into_iter().flat_map(|own| &self.prints[own].accesses);

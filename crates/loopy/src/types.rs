@@ -38,6 +38,7 @@ impl Type {
         let known = self.known.into_iter().chain(other.known).reduce(promote);
         // A loop variable beside data does not change the data's type.
         let known = known.filter(|ty| parameters.is_empty() || ty.is_float() || ty.bits() > 32);
+        let parameters = if known == Some(Scalar::F64) { BTreeSet::new() } else { parameters };
         Type { known, parameters, floats: self.floats || other.floats }
     }
 
@@ -209,7 +210,9 @@ impl Types {
         let children = || expr.children().iter().map(|child| self.of(kernel, child)).collect::<Vec<_>>();
         match expr {
             Expr::Int(value) if i32::try_from(*value).is_err() => Type::of(Scalar::I64),
-            Expr::Int(_) | Expr::Extreme(_) => Type::default(),
+            Expr::Int(_) => Type::of(Scalar::I32),
+            Expr::Extreme(_) => Type::default(),
+            Expr::Float(value) if value.is_finite() && f64::from(*value as f32) != *value => Type::of(Scalar::F64),
             Expr::Float(_) => Type { floats: true, ..Type::default() },
             Expr::Bool(_) => Type::of(Scalar::Bool),
             Expr::Variable(name, _) if !self.variables.contains_key(name) && !kernel.is_iname(name) => Type::default(),

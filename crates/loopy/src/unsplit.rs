@@ -5,7 +5,7 @@
 
 use crate::affine::{Affine, Constraint, essential, may_hold};
 use crate::conflicts::footprints;
-use crate::domain::project;
+use crate::domain::{Fit, project};
 use crate::expr::{Expr, Op};
 use crate::kernel::{Instruction, Kernel, Level, Space};
 
@@ -38,7 +38,7 @@ fn join(kernel: &mut Kernel, whole: &str) -> Option<()> {
         let replaced = |own: &Constraint| own.map(|value| value.substitute(&inner, &offset));
         domain.constraints = domain.constraints.iter().map(replaced).collect();
         if position == home {
-            let shadow = project(std::mem::take(&mut domain.constraints), vec![outer.clone()])?;
+            let shadow = project(std::mem::take(&mut domain.constraints), vec![outer.clone()], Fit::Exact)?;
             domain.constraints = if may_hold(&shadow, None) { essential(shadow, &[]) } else { return None };
             domain.inames.retain(|iname| *iname != outer);
             *domain.inames.iter_mut().find(|iname| **iname == inner)? = whole.to_owned();
@@ -75,11 +75,21 @@ fn go_together(kernel: &Kernel, outer: &str, inner: &str) -> bool {
         kernel.variable(name).is_some_and(|variable| variable.space() == Space::Global)
             || kernel.instructions.iter().zip(&prints).all(|(own, print)| is_member(own) || !print.touches(name))
     };
+    // Each thread would carry a value of its own through the sequential part.
+    let is_mixed =
+        is_sequential && [outer, inner].iter().any(|part| kernel.levels(part).first() != Some(&Level::Sequential));
+    let may_carry = |name: &str| {
+        let first = kernel.instructions.iter().zip(&prints).find(|(_, print)| print.touches(name));
+        let is_set = first.is_some_and(|(own, print)| {
+            own.target.as_name() == Some(name) && own.conditions.is_empty() && !print.reads(name)
+        });
+        !is_set && kernel.variable(name).is_some_and(|variable| variable.space() != Space::Global)
+    };
     let is_in_order = |order: &Vec<String>| !order.iter().any(is_part) || order == &[outer, inner];
     members().next().is_some()
         && kernel.instructions.iter().all(|own| is_member(own) == own.within.contains(inner))
         && !kernel.instructions.iter().flat_map(Instruction::exprs).flat_map(Expr::reduced).any(is_part)
-        && members().all(|member| stays_inside(member.written()))
+        && members().all(|member| stays_inside(member.written()) && !(is_mixed && may_carry(member.written())))
         && (!is_sequential || (kernel.barriers.is_empty() && kernel.priorities.iter().all(is_in_order)))
 }
 

@@ -8,6 +8,7 @@ mod docs;
 mod examples;
 mod faults;
 mod html;
+mod loopy;
 mod profiles;
 mod profiling;
 mod run;

@@ -32,14 +32,15 @@ pub fn add(kernel: &mut Kernel, like: &Instruction, index_target: Expr, text: &s
     let (best, at) =
         (temporary("best", Role::Accumulator(inames.clone())), temporary("at", Role::Accumulator(inames.clone())));
     let next = temporary("next", Role::Temporary(Some(Space::Private)));
-    let keeps = Expr::Op(if is_max { Op::Ge } else { Op::Le }, vec![best.clone(), next.clone()]);
+    // Of equal values, Loopy takes the last.
+    let wins = Expr::Op(if is_max { Op::Ge } else { Op::Le }, vec![next.clone(), best.clone()]);
 
     let outside =
         |target: &Expr, value| Instruction { target: target.clone(), value, is_vouched_for: true, ..like.clone() };
     let inside = |target: &Expr, value, is_update: bool| {
         let mut instruction = outside(target, value);
         instruction.within.extend(inames.iter().cloned());
-        instruction.conditions.extend(is_update.then(|| Expr::Op(Op::Not, vec![keeps.clone()])));
+        instruction.conditions.extend(is_update.then(|| wins.clone()));
         instruction
     };
     kernel.instructions.extend([

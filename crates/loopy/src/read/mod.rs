@@ -13,6 +13,8 @@ mod tokens;
 use lines::{Joiner, Line, Section};
 use tokens::{Tokens, is_name};
 
+use crate::affine::{Affine, essential, may_hold};
+use crate::domain::{Fit, project};
 use crate::expr::Expr;
 use crate::kernel::{Kernel, Role, Space, Tag, Variable};
 use crate::{Options, Result};
@@ -96,10 +98,19 @@ fn entry(kernel: &mut Kernel, heading: &str, text: &str) -> Result<()> {
             let variable = variable(name, fields, heading == "ARGUMENTS").map_err(|why| format!("`{name}`: {why}"))?;
             kernel.variables.push(variable);
         }
-        "DOMAINS" => kernel.domains.0.push(isl::parse(text, kernel.domains.0.len())?),
+        "DOMAINS" => {
+            let mut domain = isl::parse(text, kernel.domains.0.len())?;
+            if !domain.hidden.is_empty()
+                && let Some(constraints) = project(domain.constraints.clone(), domain.hidden.clone(), Fit::Exact)
+            {
+                domain.constraints =
+                    if may_hold(&constraints, None) { essential(constraints, &[]) } else { constraints };
+            }
+            kernel.domains.0.push(domain);
+        }
         "ASSUMPTIONS" => {
             let domain = isl::parse(text, 0)?;
-            let constraints = crate::domain::project(domain.constraints, domain.hidden).unwrap_or_default();
+            let constraints = project(domain.constraints, domain.hidden, Fit::Exact).unwrap_or_default();
             kernel.assumptions.extend(constraints.iter().map(|constraint| constraint.to_expr()));
         }
         "INAME TAGS" | "INAME IMPLEMENTATION TAGS" => {
@@ -160,7 +171,7 @@ fn variable(name: &str, fields: &str, is_argument: bool) -> Result<Variable> {
             tokens.next();
             tokens.next();
         }
-        exprs::expr(tokens)
+        exprs::expr(tokens).map(|extent| Affine::of(&extent).map_or(extent, |tidy| tidy.to_expr()))
     };
     let mut tokens = Tokens::new(field("shape:").ok_or("it has no `shape:`")?, true);
     let shape: Option<Vec<Expr>> = tokens.eat("(").then(|| tokens.list(")", extent)).transpose()?;

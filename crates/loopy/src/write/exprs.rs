@@ -41,6 +41,12 @@ impl Text {
         }
     }
 
+    /// C computes with no integer narrower than 32 bits.
+    fn promoted(self) -> Text {
+        let is_narrow = self.ty.known.is_some_and(|ty| !ty.is_float() && ty.bits() < 32);
+        if is_narrow { self.cast("i32", Type::of(Scalar::I32)) } else { self }
+    }
+
     fn number(self) -> Text {
         if self.ty.is_bool() { self.cast("i32", Type::of(Scalar::I32)) } else { self }
     }
@@ -155,7 +161,7 @@ impl Writer<'_> {
 
     fn operation(&mut self, op: Op, operands: &[Expr]) -> Result<Text> {
         if op == Op::Mul && operands[0] == Expr::Int(-1) {
-            let first = self.expr(&operands[1])?.number();
+            let first = self.expr(&operands[1])?.promoted();
             let negated = Text { text: format!("-{}", first.at(UNARY + 1)), level: UNARY, ty: first.ty };
             let rest = self.exprs(&operands[2..])?;
             return Ok(self.chain(op, [vec![negated], rest].concat(), &[]));
@@ -168,7 +174,7 @@ impl Writer<'_> {
         let ty = types::result(op, &parts.iter().map(|own| own.ty.clone()).collect::<Vec<_>>());
         Ok(match op {
             Op::Not => Text { text: format!("not {}", parts.remove(0).truth().at(ATOM)), level: NOT, ty },
-            Op::Invert => Text { text: format!("~{}", parts.remove(0).number().at(UNARY)), level: UNARY, ty },
+            Op::Invert => Text { text: format!("~{}", parts.remove(0).promoted().at(UNARY)), level: UNARY, ty },
             Op::If => {
                 let condition = parts.remove(0).truth().text;
                 let mut branch = || if ty.is_bool() { parts.remove(0) } else { parts.remove(0).number() };
@@ -190,18 +196,23 @@ impl Writer<'_> {
         let convert = |part: Text| match op {
             Op::And | Op::Or => part.truth(),
             _ if takes_bools => part,
-            _ => part.number(),
+            _ if op.is_comparison() => part.number(),
+            _ => part.promoted(),
         };
         parts = parts.into_iter().map(convert).collect();
         let types = |parts: &[Text]| parts.iter().map(|own| own.ty.clone()).collect::<Vec<_>>();
         let wide = Type::of(Scalar::F64);
         if op == Op::Div && parts.iter().all(|own| own.ty.is_integer()) {
             parts[0] = parts[0].clone().cast("f64", wide);
-        } else if self.is_wide && types::result(op, &types(&parts)).known == Some(Scalar::F32) {
+        } else if self.is_wide {
             // Loopy gives a literal the precision of the instruction's target, and we that of the other operand.
-            for part in parts.iter_mut().filter(|own| {
-                own.ty.known.is_none() && own.ty.parameters.is_empty() && (own.ty.floats || op != Op::Pow)
-            }) {
+            let joined = types::result(op, &types(&parts));
+            let widens = |ty: &Type| match (ty.known, ty.parameters.is_empty(), joined.known) {
+                (None, true, Some(Scalar::F32)) => ty.floats || op != Op::Pow,
+                (None, true, None) => ty.floats && !joined.parameters.is_empty(),
+                _ => false,
+            };
+            for part in parts.iter_mut().filter(|own| widens(&own.ty)) {
                 *part = part.clone().cast("f64", wide.clone());
             }
         }

@@ -1,0 +1,207 @@
+//! `loopglass import`. Each folder of `tests/loopy` has a dump of Loopy 2025.2, and what Loopy computed for its inputs.
+
+use std::path::{Path, PathBuf};
+
+use loopglass::npy::Archive;
+use loopglass::{Array, Device, ImportOptions, Inputs, Scalar, import_loopy};
+
+use crate::workspace::{Workspace, assert_has};
+
+fn folder(case: &str) -> PathBuf {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/loopy")).join(case)
+}
+
+fn dump(case: &str) -> String {
+    std::fs::read_to_string(folder(case).join("kernel.txt")).unwrap()
+}
+
+fn cases() -> Vec<String> {
+    let entries = std::fs::read_dir(folder("")).unwrap().map(|entry| entry.unwrap());
+    entries.map(|entry| entry.file_name().into_string().unwrap()).collect()
+}
+
+/// What the dumps of three cases leave open.
+fn options(case: &str) -> ImportOptions {
+    let rules = (case == "subst_nested").then(|| "flux(j) := 0.5*sq(u[j]) + j".to_owned());
+    let order = match case {
+        "sweeps_time_first" => Some(["t", "i"]),
+        "sweeps_time_last" => Some(["i", "t"]),
+        _ => None,
+    };
+    let orders = order.into_iter().map(|order| order.map(str::to_owned).to_vec()).collect();
+    ImportOptions { rules: rules.into_iter().collect(), orders, ..ImportOptions::default() }
+}
+
+fn translation(dump: &str, options: &ImportOptions) -> String {
+    import_loopy(dump.as_bytes(), options).unwrap_or_else(|error| panic!("{error}\n{dump}")).source.text().to_owned()
+}
+
+fn arrays(file: &Path) -> Vec<(String, Array<'static>)> {
+    let mut archive = Archive::open(file).unwrap();
+    let names = archive.names();
+    names.into_iter().map(|name| (name.clone(), archive.read(&name).unwrap())).collect()
+}
+
+#[test]
+fn imported_kernels_compute_what_loopy_did() {
+    for case in cases() {
+        let imported = import_loopy(dump(&case).as_bytes(), &options(&case)).unwrap();
+        let is_dropped = imported.notes.iter().any(|note| note.contains("left out"));
+        assert_eq!(is_dropped, case == "scatter", "{case}: {:?}", imported.notes);
+        let kernel = imported.source.main_kernel().unwrap();
+        let given = arrays(&folder(&case).join("inputs.npz"));
+        let inputs = given.into_iter().fold(Inputs::new(), |inputs, (name, array)| inputs.with(name, array));
+        let outputs = kernel.run(Device::Sim, inputs).unwrap_or_else(|error| panic!("{case}: {error}"));
+        for (name, wanted) in arrays(&folder(&case).join("outputs.npz")) {
+            let got = outputs.get(&name).unwrap();
+            assert_eq!((got.ty(), got.shape()), (wanted.ty(), wanted.shape()), "{case}: {name}");
+            let tolerance = if wanted.ty() == Scalar::F32 { 1e-5 } else { 1e-13 };
+            for (got, wanted) in got.values().zip(wanted.values()).map(|(a, b)| (a.as_float(), b.as_float())) {
+                assert!(
+                    (got - wanted).abs() <= tolerance * wanted.abs().max(1.0),
+                    "{case}: {name} has {got} for {wanted}"
+                );
+            }
+        }
+    }
+}
+
+const OF_2017: &str = "\
+A page's own words
+---------------------------------------------------------------------------
+KERNEL: spread
+---------------------------------------------------------------------------
+ARGUMENTS:
+cells: ValueArg, type: np:dtype('int32')
+ends: GlobalArg, type: np:dtype('int32'), shape: (cells, 2), dim_tags: (N1:stride:2, N0:stride:1)
+load: GlobalArg, type: np_atomic:dtype('float64'), shape: (nodes), dim_tags: (N0:stride:1)
+nodes: ValueArg, type: np:dtype('int32')
+---------------------------------------------------------------------------
+DOMAINS:
+[cells] -> { [c_outer, c_inner, p, q] : c_inner >= 0 and -4c_outer <= c_inner <= 3 and c_inner < cells - 4c_outer and 0 <= p <= 1 and 0 <= q <= 1 }
+[nodes] -> { [z] : 0 <= z < nodes }
+---------------------------------------------------------------------------
+INAME IMPLEMENTATION TAGS:
+c_inner: l.0
+c_outer: g.0
+p: None
+q: None
+z: None
+---------------------------------------------------------------------------
+TEMPORARIES:
+part: type: np:dtype('float64'), shape: (p:2), dim_tags: (N0:stride:1) scope:auto
+weight: type: np:dtype('float64'), shape: (2), dim_tags: (N0:stride:1) scope:global
+---------------------------------------------------------------------------
+SUBSTIUTION RULES:
+node(c, k) := ends[c, k]
+---------------------------------------------------------------------------
+INSTRUCTIONS:
+for c_outer, c_inner, p
+↱ part[p] = If(p == 0, weight[p], (-1)*weight[p]) {id=share}
+│ end c_outer, c_inner, p
+│ for z
+│↱ load[z] = 0.0 {id=clear, atomic=update[load]seq_cst/auto}
+││ end z
+│└↱ ... gbarrier {id=wait}
+│ │ for q, c_outer, c_inner
+└ └ load[node(c_inner + c_outer*4, q)] = load[node(c_inner + c_outer*4, q)] + part[q] {id=add, atomic=update[load]seq_cst/auto}
+end q, c_outer, c_inner
+---------------------------------------------------------------------------
+Sign in to comment";
+
+#[test]
+fn the_form_of_2017_gives_tidy_source() {
+    let wanted = "\
+# Imported from Loopy.
+# Note: the dump omits the values of the table `weight`, so it is an input.
+
+kernel spread(ends: i32[cells, 2], inout load: f64[nodes], weight: f64[2]) {
+    fn node(c, k) = ends[c, k]
+
+    for z in 0..nodes {
+        load[z] = 0.0
+    }
+    for c in 0..cells {
+        var part: f64[2]
+        for p in 0..2 {
+            part[p] = if p == 0 { weight[p] } else { -weight[p] }
+        }
+        for q in 0..2 {
+            load[node(c, q)] += part[q]
+        }
+    }
+}
+
+schedule loopy for spread on gpu {
+    reduce c by atomic
+    split c by 4 into c_outer, c_inner
+    bind c_outer to block.x
+    bind c_inner to thread.x
+}
+";
+    assert_eq!(translation(OF_2017, &ImportOptions::default()), wanted);
+}
+
+#[test]
+fn a_terminal_may_wrap_lines_anywhere() {
+    let plain = |case| loopglass::inspect::plain_text(dump(case).as_bytes()).unwrap();
+    for text in [OF_2017.to_owned(), plain("predicates_if_else"), plain("p1_assembly_tables"), plain("math_functions")]
+    {
+        let wanted = translation(&text, &ImportOptions::default());
+        for width in (38..100).step_by(3) {
+            let rows = |line: &str| -> Vec<String> {
+                let row = |row: &[char]| row.iter().collect::<String>().trim().to_owned() + "\r\n";
+                line.chars().collect::<Vec<_>>().chunks(width).map(row).collect()
+            };
+            let wrapped: String = text.lines().flat_map(rows).collect();
+            assert_eq!(translation(&wrapped, &ImportOptions::default()), wanted, "{wrapped}");
+        }
+    }
+}
+
+#[test]
+fn a_dump_that_is_cut_short_is_never_taken_in_silence() {
+    let text = dump("gbarrier_global_temp");
+    let last_line = text.trim_end().rfind('\n').unwrap();
+    for end in (0..last_line).step_by(7).filter(|&end| text.is_char_boundary(end)) {
+        let imported = import_loopy(&text.as_bytes()[..end], &ImportOptions::default());
+        assert!(imported.is_err() || imported.unwrap().notes.iter().any(|note| note.contains("whole")), "{end}");
+    }
+}
+
+#[test]
+fn what_is_ambiguous_is_refused_with_the_remedy() {
+    let changed = |case, from, to| dump(case).replace(from, to);
+    let refusals: [(String, &[&str]); 9] = [
+        (dump("subst_nested"), &["line 16", "--rule 'flux(j) := ...'"]),
+        (dump("sweeps_time_first"), &["`t` or `i`", "--order t,i"]),
+        (
+            changed("predicates_if_else", "if v > 0.5 or v < -0.8\n", "if v > 0.5 or v < -0.8 and i > 1\n"),
+            &["line 21", "brackets"],
+        ),
+        (changed("math_functions", "x[i]**2", "x[i]**2**3"), &["line 18", "a**b**c"]),
+        (changed("math_functions", "sin(", "bessel("), &["`bessel`", "--rule"]),
+        (changed("math_functions", "q[i] =", "p[i] ="), &["`insn` (line 18) and `insn_0` (line 19)", "dep="]),
+        (changed("math_functions", "float64", "complex128"), &["line 5", "complex128"]),
+        (changed("forward_solve_sequential", "↱    acc", "┌    acc"), &["cycle"]),
+        ("kernel f() {}".to_owned(), &["not a printed Loopy kernel"]),
+    ];
+    for (text, words) in refusals {
+        let workspace = Workspace::new("kept");
+        std::fs::write(workspace.path("dump.txt"), text).unwrap();
+        workspace.fails("import dump.txt -o k.lg", 2, words);
+        assert_eq!(std::fs::read_to_string(workspace.path("k.lg")).unwrap(), "kept");
+    }
+}
+
+#[test]
+fn the_command_takes_what_the_dump_leaves_open() {
+    let workspace = Workspace::new("");
+    std::fs::write(workspace.path("dump.txt"), dump("sweeps_time_first")).unwrap();
+    assert_has(
+        &workspace.output("import dump.txt --order i,t --type a=f32"),
+        &["a: f32[n]", "for i in 1..n - 1, t in 0..3"],
+    );
+    workspace.fails("import dump.txt --order i,k", 2, &["`k`, which is no loop"]);
+    workspace.fails("import dump.txt --order i,t -o dump.txt", 2, &["would replace the dump"]);
+}

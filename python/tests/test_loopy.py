@@ -1,0 +1,92 @@
+"""Live Loopy kernels, with what their dumps lose. The dumps themselves are tested in crates/loopglass."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import loopglass
+
+lp = pytest.importorskip("loopy")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+A = np.linspace(0, 1, 12)
+
+
+def made(domain, instructions, *data, **options):
+    return lp.make_kernel(domain, instructions, [*data, ...], name="k", lang_version=(2018, 2), **options)
+
+
+def test_nested_conditions_keep_their_brackets():
+    kernel = made("{[i]: 0<=i<n}", "for i\nif a[i] < 0.2 or a[i] > 0.8\nif i % 2 == 1\nb[i] = 1.0\nend\nend\nend")
+    with pytest.raises(loopglass.InputError, match="ambiguous"):
+        loopglass.from_loopy(str(kernel))
+    assert np.flatnonzero(loopglass.from_loopy(kernel).k(A)).tolist() == [1, 9, 11]
+
+
+def test_deep_rules_and_powers_are_whole():
+    kernel = made("{[i]: 0<=i<n}", "sq(x) := x*x\nf(j) := 0.5*sq(a[j]) + j\nb[i] = f(i) + (a[i]**2)**3 + 2**(a[i]**3)")
+    wanted = 0.5 * A * A + np.arange(12) + A**6 + 2 ** (A**3)
+    np.testing.assert_allclose(loopglass.from_loopy(kernel).k(A), wanted, rtol=1e-14)
+
+
+def test_two_rules_can_print_alike():
+    def printed(index):
+        return str(made("{[i]: 0<=i<n}", f"sq(x) := x*x\nf(j) := 0.5*sq(u[{index}]) + j\nd[i] = f(i + 1) - f(i)"))
+
+    assert printed("j") == printed("n - j")
+    with pytest.raises(loopglass.InputError, match="--rule"):
+        loopglass.from_loopy(printed("j"))
+
+
+@pytest.mark.parametrize(("order", "wanted"), [("i,j", 27), ("j,i", 39)])
+def test_priorities_decide_the_nesting(order, wanted):
+    kernel = made("{[i,j]: 0<=i,j<2}", "s[0] = 4*s[0] + 2*i + j", lp.GlobalArg("s", np.int32, shape=(1,)))
+    with pytest.raises(loopglass.InputError, match="prioritize_loops"):
+        loopglass.from_loopy(kernel)
+    for imported in (loopglass.from_loopy(lp.prioritize_loops(kernel, order)), loopglass.from_loopy(kernel, order=order)):
+        s = np.zeros(1, np.int32)
+        imported.k(s)
+        assert s[0] == wanted
+
+
+def test_tables_assumptions_and_tags_come_along():
+    table = lp.TemporaryVariable(
+        "w", initializer=np.array([1, -2, 0.1]), shape=lp.auto, read_only=True, address_space=lp.AddressSpace.PRIVATE
+    )
+    kernel = made("{[i,t]: 0<=i<n and 0<=t<3}", "b[i] = sum(t, w[t]*a[i + t])", table, assumptions="n mod 2 = 0")
+    imported = loopglass.from_loopy(lp.split_iname(kernel, "i", 4, outer_tag="g.0", inner_tag="l.0"))
+    assert "const w: f64[3] = [1.0, -2.0, 0.1]" in str(imported) and "bind i_inner to thread.x" in str(imported)
+    np.testing.assert_allclose(imported.k.using("loopy", on="sim")(A), np.correlate(A, [1, -2, 0.1]), rtol=1e-14)
+    with pytest.raises(loopglass.InputError, match="n % 2 == 0"):
+        imported.k(A[1:])
+
+
+def test_untyped_outputs_take_the_widest_type():
+    kernel = made("{[i]: 0<=i<n}", "out[i] = a[i]*b[i]")
+    product, small = loopglass.from_loopy(kernel).k, A.astype(np.float32)
+    assert (product(small, small).dtype, product(small, A).dtype) == (np.float32, np.float64)
+    assert "a: f32[n]" in str(loopglass.from_loopy(kernel, types={"a": np.float32}))
+
+
+def test_called_kernels_are_inlined():
+    callee = lp.make_function("{[t]: 0<=t<3}", "y[t] = 2*x[2 - t]", name="flip", lang_version=(2018, 2))
+    arrays = lp.GlobalArg("a, b", np.float64, shape="n, 3")
+    caller = made("{[i,j]: 0<=i<n and 0<=j<3}", "[j]: b[i, j] = flip([j]: a[i, j])", arrays)
+    a = A.reshape(4, 3)
+    np.testing.assert_array_equal(loopglass.from_loopy(lp.merge([caller, callee])).k(a), 2 * a[:, ::-1])
+
+
+def test_what_cannot_be_imported_is_named():
+    with pytest.raises(loopglass.InputError, match=r"in `b\[i\] = mystery.*`mystery` is not known"):
+        loopglass.from_loopy(made("{[i]: 0<=i<n}", "b[i] = mystery(a[i])"))
+    with pytest.raises(TypeError, match="but got a list"):
+        loopglass.from_loopy([])
+
+
+def test_the_documentation_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs/loopy.md").read_text()
+    code, printed = re.search(r"```python\n(.*?)```\n\n```\n(.*?)```", page, re.S).groups()
+    exec(code, {})
+    assert printed in capsys.readouterr().out
