@@ -82,7 +82,7 @@ pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> 
                     let (core, options) =
                         text.split_once("{id=").ok_or("expected an instruction that ends in `{id=..}`")?;
                     let mut options = options.trim_end_matches('}').split(',').map(str::trim);
-                    let id: String = options.next().unwrap_or_default().chars().filter(|&c| in_word(c)).collect();
+                    let id: String = options.next().unwrap_or_default().chars().filter(|c| !c.is_control()).collect();
                     let option = |name: &str| options.clone().find_map(|option| option.strip_prefix(name));
                     if margin.contains(['┌', '↳']) {
                         return Err(format!("`{id}` is on a cycle of dependences, so the kernel has no order"));
