@@ -54,9 +54,10 @@ pub(super) fn curves(page: &mut Page, kernel: &Kernel) -> Vec<(usize, u64)> {
 
 fn curve(&CurveKey { axis, usage, bound, .. }: &CurveKey, limits: &Limits) -> Curve {
     let given = format!("{}{} threads a block", if bound == 0 { "assuming " } else { "" }, usage[0]);
+    let limit = if bound < 1024 { format!(", launch bound {bound}") } else { String::new() };
     // A resource is allocated in steps, so occupancy changes only just past a multiple of the step.
     let (title, unit, step, end, given) = match axis {
-        Axis::Threads => ("Occupancy by block size", "threads", 32, 1024, format!("{} registers", usage[1])),
+        Axis::Threads => ("Occupancy by block size", "threads", 32, 1024, format!("{} registers{limit}", usage[1])),
         Axis::Registers => ("Occupancy by registers", "registers", 8, 255, given),
         Axis::Shared => ("Occupancy by shared memory", "bytes", limits.shared_unit, limits.shared_per_block, given),
     };

@@ -105,11 +105,13 @@ impl<'a> Listing<'a> {
                 counted = mark.split(' ').next().and_then(|number| number.parse::<u32>().ok());
                 continue;
             }
+            // The count runs on through a function's parameters and first lines, which belong to no line of source.
+            counted = counted.filter(|_| text.starts_with(' '));
             lines.push((
                 Line { margin: (lines.len() + 1).to_string(), text: text.to_owned(), ..Line::default() },
                 counted,
             ));
-            counted = counted.filter(|_| text != "}").map(|line| line + 1);
+            counted = counted.map(|line| line + 1);
         }
         let opens = |line: &(Line, _)| {
             function.is_some_and(|name| line.0.text.contains(&format!("{name}(")) && !line.0.text.starts_with(' '))
@@ -120,7 +122,11 @@ impl<'a> Listing<'a> {
             lines = lines.drain(start..start + length).collect();
         }
         // Braces and pragmas have no mark of their own, and the count runs on through them.
-        let has_code = |line: &Line| !line.text.trim_start().starts_with(['}', '#', '/']) && line.text.trim().len() > 1;
+        let has_code = |line: &Line| {
+            !["}", "#", "//", "__builtin_assume", "__shared__"]
+                .iter()
+                .any(|mark| line.text.trim_start().starts_with(mark))
+        };
         let keyed = |(line, from): (Line, Option<u32>)| {
             let keys = from.filter(|_| has_code(&line)).map(|from| self.key(&generated.file, from, None));
             Line { keys: Vec::from_iter(keys), ..line }
@@ -154,8 +160,12 @@ impl<'a> Listing<'a> {
 
     fn add_sass(&mut self, code: &Sass, heat: impl Fn(u64) -> Option<f64>) {
         let mut lines = vec![];
+        let targets: BTreeSet<&str> = code.instructions.iter().flat_map(|instruction| instruction.targets()).collect();
         for instruction in &code.instructions {
-            lines.extend(instruction.labels.iter().map(|label| Line { text: format!("{label}:"), ..Line::default() }));
+            // ptxas also labels each instruction that it has a remark on.
+            let labels =
+                instruction.labels.iter().filter(|label| label.starts_with('$') || targets.contains(label.as_str()));
+            lines.extend(labels.map(|label| Line { text: format!("{label}:"), ..Line::default() }));
             lines.push(Line {
                 margin: format!("{:04x}", instruction.address),
                 text: instruction.text() + if instruction.spill { "  // spill" } else { "" },

@@ -116,7 +116,7 @@ fn code_changes(pair: &Pair) -> Vec<Block> {
         before: Some(change.old),
         ..Bar::new(&change.figure, change.new, Unit::Count)
     };
-    let bars: Vec<Bar> = pair.mix.iter().take(8).map(bar).collect();
+    let bars: Vec<Bar> = pair.mix.iter().take(12).map(bar).collect();
     let mix =
         (!bars.is_empty()).then(|| Block::Bars { title: "Instructions that changed most".into(), bars, limit: None });
     let listing = pair.sass.as_ref().map(|text| {

@@ -87,6 +87,7 @@ impl Fact {
 #[derive(Serialize)]
 pub(super) struct Table {
     title: &'static str,
+    remark: &'static str,
     columns: Vec<&'static str>,
     rows: Vec<Row>,
 }
@@ -103,7 +104,8 @@ impl Table {
         let mut columns = columns.to_vec();
         keep(&mut columns, &used);
         rows.iter_mut().for_each(|row| keep(&mut row.cells, &used));
-        Table { title, columns, rows }
+        let has_sizes = columns.iter().any(|column| ["stack", "spills", "shared"].contains(column));
+        Table { title, remark: if has_sizes { "Sizes in bytes" } else { "" }, columns, rows }
     }
 }
 

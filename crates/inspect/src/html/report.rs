@@ -161,7 +161,7 @@ pub(super) fn blocks(
         let mut bars: Vec<Bar> =
             summary.classes.iter().map(|(class, &n)| Bar::new(class, n as f64, Unit::Count)).collect();
         bars.sort_by(|a, b| b.value.total_cmp(&a.value));
-        bars.truncate(8);
+        bars.truncate(6);
         blocks.push(Block::Bars {
             title: format!("{} in the code", count(summary.total as usize, "instruction")),
             bars,

@@ -105,8 +105,10 @@ function roofline({ bandwidth, ceilings, points }) {
   });
   const key = points.map((point, index) => {
     const about = `${point.label}: ${point.text} at ${compact(point.intensity)} operations per byte`;
+    // Later points are smaller, so that one does not hide another at the same place.
+    const r = 4 + (3 * (points.length - 1 - index)) / points.length;
     const colour = `--series:var(--series${index % 6})`;
-    node.append(svg("circle", { class: "point", style: colour, cx: at.x(point.intensity), cy: at.y(point.rate), r: 5 }, svg("title", {}, about)));
+    node.append(svg("circle", { class: "point", style: colour, cx: at.x(point.intensity), cy: at.y(point.rate), r }, svg("title", {}, about)));
     return el("li", { style: colour, title: about }, point.label);
   });
   const caption = ["Roofline", el("small", {}, `FLOP/s; the slope is ${bandwidth.text}`)];

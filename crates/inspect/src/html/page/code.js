@@ -41,7 +41,7 @@ function code({ title, panes, chosen }) {
         "div",
         { class: ["line", ...marks.filter(Boolean)].join(" "), role: "option" },
         el("span", { class: "margin" }, line.margin),
-        heated && el("span", { class: "heat", ...heat }, heat && `${Math.round(line.heat)}%`),
+        heated && el("span", { class: line.heat >= 10 ? "heat hot" : "heat", ...heat }, heat && `${Math.round(line.heat)}%`),
         el("code", {}, coloured(line.text, language)),
       );
     };
@@ -51,8 +51,14 @@ function code({ title, panes, chosen }) {
     list.body.style.minWidth = `${margin + longest(lines, (line) => line.text) + (heated ? 9 : 4)}ch`;
     list.resize(lines.length);
     const tally = el("small", {});
-    const node = el("section", { class: `pane ${language}` }, el("h4", {}, el("span", {}, pane.title), tally), frame);
-    return { lines, list, tally, node };
+    const widen = el("button", { title: "Widen", "aria-label": `Widen ${pane.title}`, "aria-pressed": "false" }, "↔");
+    widen.addEventListener("click", () => {
+      const was = widen.ariaPressed === "true";
+      views.forEach((view) => (view.widen.ariaPressed = String(view.widen === widen && !was)));
+    });
+    const heading = el("h4", {}, el("span", {}, pane.title), tally, panes.length > 1 && widen);
+    const node = el("section", { class: `pane ${language}` }, heading, frame);
+    return { lines, list, tally, widen, node };
   });
 
   function light(next, origin) {
@@ -70,7 +76,7 @@ function code({ title, panes, chosen }) {
   }
 
   const hint = panes.length > 1 && el("small", {}, "Choose a line to light its counterparts");
-  const node = card([title, hint], "code wide", el("div", { class: "panes" }, views.map((view) => view.node)));
+  const node = card([title, hint], panes[0].language === "diff" ? "code" : "code wide", el("div", { class: "panes" }, views.map((view) => view.node)));
   // Panes can scroll only once they are on the page.
   if (chosen !== null) queueMicrotask(() => light(chosen));
   node.addEventListener("light", (event) => {

@@ -78,7 +78,7 @@ class List {
 
   // Scrolls no further than it must, or so that there is `room` for that share of the view above the row.
   reveal(index, room) {
-    if (this.shows(index)) return;
+    if (room === undefined && this.shows(index)) return;
     const above = room ?? (index * this.height < this.frame.scrollTop ? 0 : 1);
     this.frame.scrollTop = (index - Math.floor(above * (this.visible - 1))) * this.height;
   }

@@ -1,5 +1,8 @@
 // Puts the page together from its data.
 
+// Messages put code in backquotes.
+const prose = (text) => sentence(text).split("`").map((part, at) => (at % 2 ? el("code", {}, part) : part));
+
 function findings({ items }) {
   const link = ({ place, key }) => {
     const light = (event) => event.target.closest(".details").querySelector(".code")?.dispatchEvent(new CustomEvent("light", { detail: key }));
@@ -10,8 +13,8 @@ function findings({ items }) {
       "li",
       { class: finding.tone },
       el("h4", {}, sentence(finding.title), link(finding)),
-      el("p", {}, sentence(finding.text)),
-      finding.advice && el("p", { class: "advice" }, sentence(finding.advice)),
+      el("p", {}, prose(finding.text)),
+      finding.advice && el("p", { class: "advice" }, prose(finding.advice)),
     );
   return el("ul", { class: "findings wide" }, items.map(item));
 }
@@ -22,9 +25,9 @@ function folded(title, ...children) {
 
 function matrix({ title, columns, rows }) {
   const cell = (text) => el("td", text.endsWith("%") ? { class: "share", style: `--share:${parseFloat(text)}%` } : {}, text || "–");
-  const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col", title: column }, el("span", {}, column))));
+  const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col" }, column)));
   const body = rows.map(([label, cells]) => el("tr", {}, el("th", { scope: "row" }, label), cells.map(cell)));
-  const grid = el("table", {}, el("thead", {}, head), el("tbody", {}, body));
+  const grid = el("table", { style: `--count:${columns.length}` }, el("thead", {}, head), el("tbody", {}, body));
   return card(title, "matrix wide", el("div", { tabindex: 0, role: "region", "aria-label": title }, grid));
 }
 
@@ -41,6 +44,13 @@ const BLOCKS = {
 
 const draw = (block) => BLOCKS[block.kind](block);
 const cards = (nodes) => nodes.length > 0 && el("div", { class: "cards" }, nodes);
+
+// Charts of a few bars stand one above the other beside the roofline, which is taller.
+function overview(blocks) {
+  const nodes = blocks.map(draw);
+  const isShort = blocks.length === 3 && blocks[0].bars?.length <= 3;
+  return isShort ? [el("div", { class: "stack" }, nodes.slice(0, 2)), nodes[2]] : nodes;
+}
 
 function themeButton() {
   const isDark = () => getComputedStyle(document.documentElement).colorScheme === "dark";
@@ -80,10 +90,10 @@ function main(page) {
     el(
       "main",
       {},
-      cards(page.overview.map(draw)),
+      cards(overview(page.overview)),
       page.tables.map((own) => table(own, { names: page.names, details })),
       cards(page.appendix.map(draw)),
-      page.notes.length > 0 && el("ul", { class: "notes" }, page.notes.map((note) => el("li", {}, note))),
+      page.notes.length > 0 && el("ul", { class: "notes" }, page.notes.map((note) => el("li", {}, prose(note)))),
     ),
   );
   document.addEventListener("keydown", (event) => {

@@ -4,14 +4,14 @@ const textOf = (cell) => (cell === null ? "" : typeof cell === "number" ? groupe
 const isNumber = (cell) => typeof cell === "number" || cell?.value !== undefined;
 const orderOf = (cell) => (cell === null || typeof cell === "number" ? cell : (cell.value ?? textOf(cell)));
 
-function table({ title, columns, rows }, { names, details }) {
+function table({ title, remark, columns, rows }, { names, details }) {
   const ROW = 32;
   const numeric = columns.map((_, at) => rows.some((row) => isNumber(row.cells[at])));
   const length = (cell) => (typeof cell === "number" ? 1.3 * String(cell).length : textOf(cell).length);
   const widths = columns.map((column, at) => {
     const widest = rows.reduce((most, row) => Math.max(most, length(row.cells[at])), 0);
     const badged = rows.some((row) => row.cells[at]?.text && !isNumber(row.cells[at]));
-    return Math.ceil(Math.max(0.85 * column.length + 1.5, Math.min(widest, 40) * (at ? 0.92 : 1) + (badged ? 2 : 0)) + 2.5);
+    return Math.ceil(Math.max(0.85 * column.length + 1.5, Math.min(widest, 40) * (numeric[at] || badged ? 0.92 : 1) + (badged ? 2 : 0)) + (numeric[at] ? 2.5 : 3.5));
   });
   let [order, shown, sorting, chosen] = [rows, rows, null, null];
 
@@ -87,5 +87,5 @@ function table({ title, columns, rows }, { names, details }) {
   }
 
   filter();
-  return el("section", {}, el("div", { class: "toolbar" }, el("h2", {}, title, tally), rows.length > 1 && search), frame, below);
+  return el("section", {}, el("div", { class: "toolbar" }, el("h2", {}, title, tally), el("small", {}, remark), rows.length > 1 && search), frame, below);
 }
