@@ -126,6 +126,9 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         let compressors: [(&[u8], &str); 4] =
             [(b"\x1f\x8b", "gzip"), (b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh", "bzip2")];
         let head = bytes.read(0, 8).unwrap_or_default();
+        if let Some(text) = head.starts_with(compressors[0].0).then(|| gunzipped(&bytes)).flatten() {
+            return read(Bytes::of_memory(text), None, origin, options);
+        }
         if let Some((_, name)) = compressors.iter().find(|(mark, _)| head.starts_with(mark)) {
             refuse!("{origin} is compressed with {name}; unpack it first");
         }
@@ -151,6 +154,18 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         report.notes.push(format!("{origin} has no kernels; a template needs an instance before it has code"));
     }
     Ok(finish(report, origin, options))
+}
+
+/// The text in a gzip file, which is how PyTorch often saves a trace. `None` for anything else, or for too much.
+fn gunzipped(bytes: &Bytes) -> Option<Vec<u8>> {
+    use std::io::Read;
+    const MOST: u64 = 2 << 30;
+    let packed = bytes.all().ok()?;
+    let (mut unpacked, mut plain) = (flate2::read::MultiGzDecoder::new(&packed[..]).take(MOST), vec![]);
+    unpacked.by_ref().take(4096).read_to_end(&mut plain).ok()?;
+    text::decode(&plain).filter(|_| !binary::is_binary(&plain))?;
+    unpacked.read_to_end(&mut plain).ok()?;
+    (unpacked.limit() > 0).then_some(plain)
 }
 
 fn saved_report(text: &str, origin: &str) -> Result<Report> {

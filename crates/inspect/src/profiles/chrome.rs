@@ -19,15 +19,12 @@ struct Event<'a> {
 
 /// Whether the text is a Chrome trace.
 pub(super) fn read(text: &str, found: &mut Found) -> bool {
-    let text = text.trim_start_matches([' ', '\t']);
     let bare = text
         .trim_start()
         .strip_prefix('[')
         .filter(|rest| rest.trim_start().starts_with('{') && rest.contains("\"ph\""));
-    let Some(mut rest) = bare.or_else(|| array(text, "\"traceEvents\"").filter(|_| text.trim_start().starts_with('{')))
-    else {
-        return false;
-    };
+    let listed = || array(text, "\"traceEvents\"").filter(|list| list.trim_start().starts_with(['{', ']']));
+    let Some(mut rest) = bare.or_else(listed) else { return false };
     let devices = array(text, "\"deviceProperties\"").and_then(|list| {
         Deserializer::from_str(&text[text.len() - list.len() - 1..]).into_iter::<Vec<Value>>().next()?.ok()
     });
@@ -43,8 +40,11 @@ pub(super) fn read(text: &str, found: &mut Found) -> bool {
         match stream.next() {
             Some(Ok(event)) => {
                 let (own, after) = rest.split_at(stream.byte_offset());
-                if event.cat.eq_ignore_ascii_case("kernel") {
-                    serde_json::from_str(own).into_iter().for_each(|event| kernel(&event, &devices, events, found));
+                if event.cat.trim().eq_ignore_ascii_case("kernel") {
+                    let read = serde_json::from_str(own).ok().and_then(|event| kernel(&event, &devices, events, found));
+                    if read.is_none() {
+                        damaged.get_or_insert_with(|| (line_at(rest), 0)).1 += 1;
+                    }
                 }
                 (rest, events) = (after, events + 1);
             }
@@ -62,7 +62,9 @@ pub(super) fn read(text: &str, found: &mut Found) -> bool {
         }
     }
     if let Some((line, times)) = damaged {
-        (0..times).for_each(|_| found.doubt(line, "starts an event that is not valid JSON, which is left out"));
+        (0..times).for_each(|_| {
+            found.doubt(line, "starts an event that is not valid JSON or lacks its time, which is left out")
+        });
     }
     if found.report.measurements.is_empty() {
         let advice = "for PyTorch, profile with `activities=[ProfilerActivity.CUDA]`";
@@ -79,17 +81,18 @@ fn array<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.split_once(key)?.1.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[')
 }
 
-fn kernel(event: &Value, devices: &[Value], launch: usize, found: &mut Found) {
+fn kernel(event: &Value, devices: &[Value], launch: usize, found: &mut Found) -> Option<()> {
     let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|n| n.is_finite());
-    let (Some(name), Some(duration)) = (event["name"].as_str(), number(&event["dur"])) else { return };
+    let whole = |value: &Value| number(value).map(|number| number as u64);
+    let (name, duration) = (event["name"].as_str()?, number(&event["dur"])?);
     let args = &event["args"];
-    let extents = |list: &Value| Some([list[0].as_u64()?, list[1].as_u64()?, list[2].as_u64()?]);
+    let extents = |list: &Value| Some([whole(&list[0])?, whole(&list[1])?, whole(&list[2])?]);
     let device = devices.iter().find(|device| device["id"] == args["device"]).unwrap_or(&Value::Null);
     let model = device["name"].as_str().map(|model| match args["device"].as_u64() {
         Some(id @ 1..) if devices.len() > 1 => format!("{model} ({id})"),
         _ => model.to_owned(),
     });
-    let capability = device["computeMajor"].as_u64().zip(device["computeMinor"].as_u64());
+    let capability = whole(&device["computeMajor"]).zip(whole(&device["computeMinor"]));
     let of = Measurement {
         kernel: name.to_owned(),
         device: model,
@@ -109,4 +112,5 @@ fn kernel(event: &Value, devices: &[Value], launch: usize, found: &mut Found) {
     ] {
         found.add(&of, metric, number(&args[key]).map(|value| Amount::new(value, unit)));
     }
+    Some(())
 }

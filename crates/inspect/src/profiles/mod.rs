@@ -49,14 +49,26 @@ use number::Amount;
 /// The name for figures whose kernel the paste leaves out.
 const UNNAMED: &str = "(unnamed kernel)";
 
+/// How the note of a doubt starts, until the input's name is known.
+const DOUBT: &str = "the profile's line ";
+
 /// The measurements of every profiler's table that `text` holds.
 pub(crate) fn read(text: &str) -> Report {
     let mut found = Found::default();
     if !chrome::read(text, &mut found) {
         let text = crate::text::clean(text);
         let lines = split(&text);
-        for reader in [nvprof::read, ncu::read, ncu_source::read, julia::read, timers::read] {
-            reader(&lines, &mut found);
+        let mut sheets = sheet::sheets(&lines);
+        nvprof::read(&lines, &mut sheets, &mut found);
+        ncu::read(&lines, &mut sheets, &mut found);
+        ncu_source::read(&lines, &sheets, &mut found);
+        julia::read(&lines, &mut found);
+        timers::read(&lines, &mut found);
+        let is_profilers = |sheet: &&sheet::Sheet| {
+            sheet.column(&["Kernel Name", "Calls", "Invocations", "Grid X", "Metric Name"]).is_some()
+        };
+        if let Some(sheet) = sheets.iter().find(is_profilers).filter(|_| found.is_blank()) {
+            found.doubt(sheet.line, "is the header of a profile, but no row below it has a kernel with its figures");
         }
     }
     found.finish()
@@ -67,6 +79,9 @@ pub(crate) fn settle(report: &mut Report, origin: &str) {
     let origins = report.measurements.iter_mut().map(|m| &mut m.origin);
     for own in origins.chain(report.hotspots.iter_mut().map(|spot| &mut spot.origin)).filter(|own| own.is_empty()) {
         origin.clone_into(own);
+    }
+    for note in report.notes.iter_mut().filter(|note| note.starts_with(DOUBT)) {
+        *note = note.replacen(DOUBT, &format!("{origin}: line "), 1);
     }
     join::link(report);
 }
@@ -141,6 +156,10 @@ impl Found {
         }
     }
 
+    fn is_blank(&self) -> bool {
+        self.report.is_empty() && self.doubts.is_empty() && self.copies == 0
+    }
+
     fn cut(&mut self, line: usize) {
         self.doubt(line, "is cut short, so its figures are left out");
     }
@@ -149,7 +168,7 @@ impl Found {
         self.doubts.sort_by_key(|doubt| doubt.1);
         for (what, line, times) in self.doubts {
             let more = if times > 1 { format!(" ({} like it)", count(times - 1, "more line")) } else { String::new() };
-            self.report.notes.push(format!("line {line} {what}{more}"));
+            self.report.notes.push(format!("{DOUBT}{line} {what}{more}"));
         }
         if self.copies > 0 && self.report.measurements.is_empty() {
             self.report.notes.push("the profile has copies, but no kernel ran in it".into());

@@ -1,16 +1,16 @@
 //! Nsight Compute's details and raw pages, as text and as CSV, for each launch or summarised by kernel.
 
 use super::number::{Amount, Habit, Notation, extents, is_number, whole};
-use super::sheet::{Row, Sheet, sheets};
+use super::sheet::{Row, Sheet};
 use super::{Found, Line, UNNAMED, words};
 use crate::arch::Arch;
 use crate::report::Measurement;
 
 const DEVICE_NAME: &str = "device__attribute_display_name";
 
-pub(super) fn read(lines: &[Line], found: &mut Found) {
-    for mut sheet in sheets(lines).into_iter().filter(|sheet| sheet.has(&["Kernel Name"])) {
-        if sheet.has(&["Metric Name"]) { details(&sheet, found) } else { raw(&mut sheet, found) }
+pub(super) fn read(lines: &[Line], sheets: &mut [Sheet], found: &mut Found) {
+    for sheet in sheets.iter_mut().filter(|sheet| sheet.has(&["Kernel Name"])) {
+        if sheet.has(&["Metric Name"]) { details(sheet, found) } else { raw(sheet, found) }
     }
     text(lines, found);
 }

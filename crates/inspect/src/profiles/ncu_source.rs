@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::number::{Amount, whole};
-use super::sheet::{Row, Sheet, Splitter, sheets};
+use super::sheet::{Row, Sheet, Splitter};
 use super::{Found, Line, UNNAMED};
 use crate::report::{Hotspot, Measurement};
 
@@ -23,9 +23,9 @@ struct Launch {
     spots: Vec<Hotspot>,
 }
 
-pub(super) fn read(lines: &[Line], found: &mut Found) {
+pub(super) fn read(lines: &[Line], sheets: &[Sheet], found: &mut Found) {
     let mut launches: Vec<Launch> = vec![];
-    for sheet in sheets(lines).into_iter().filter(|sheet| sheet.has(&["Address", "Source"])) {
+    for sheet in sheets.iter().filter(|sheet| sheet.has(&["Address", "Source"])) {
         // The rows above the header are `"Kernel Name","step"` and the like.
         let above = lines[..sheet.line - 1].iter().rev().filter(|line| !line.text.is_empty()).take(2);
         let pairs: Vec<Vec<String>> = above.map(|line| labelled(line.text)).collect();
@@ -44,7 +44,7 @@ pub(super) fn read(lines: &[Line], found: &mut Found) {
             None => launches.push_mut(Launch { line: sheet.line, kernel, ..Launch::default() }),
         };
         launch.files.insert(name);
-        launch.add(&sheet, file, found);
+        launch.add(sheet, file, found);
     }
     for Launch { line, kernel, addresses, totals, spots, .. } in launches {
         let start = addresses.first().copied().unwrap_or(0);

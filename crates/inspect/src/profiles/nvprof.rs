@@ -4,25 +4,25 @@
 //! position, since pastes lose headers and alignment.
 
 use super::number::{self, Habit, Notation, is_number, unit_of, whole};
-use super::sheet::{Row, Sheet, sheets};
+use super::sheet::{Row, Sheet};
 use super::{Found, Line, UNNAMED, is_api_call, words};
 use crate::report::Measurement;
 
-pub(super) fn read(lines: &[Line], found: &mut Found) {
-    let mut all = sheets(lines);
-    all.extend(text_sheets(lines, found));
+pub(super) fn read(lines: &[Line], csv: &mut [Sheet], found: &mut Found) {
+    let mut printed = text_sheets(lines, found);
+    let mut all: Vec<&mut Sheet> = csv.iter_mut().chain(&mut printed).collect();
     all.sort_by_key(|sheet| sheet.line);
     let context = Context::of(lines);
-    for mut sheet in all {
+    for sheet in all {
         let heading = context.iter().rfind(|heading| heading.line <= sheet.line).cloned().unwrap_or_default();
         if sheet.has(&["Calls", "Name"]) && sheet.column(&["Time", "Avg"]).is_some() {
-            summary(&mut sheet, &heading, found);
+            summary(sheet, &heading, found);
         } else if sheet.has(&["Start", "Duration", "Grid X"]) {
-            trace(&mut sheet, found);
+            trace(sheet, found);
         } else if sheet.has(&["Kernel", "Invocations", "Avg"]) {
-            metrics(&sheet, found);
+            metrics(sheet, found);
         } else if sheet.has(&["Device", "Stream", "Kernel"]) {
-            metric_trace(&mut sheet, found);
+            metric_trace(sheet, found);
         }
     }
 }
@@ -106,6 +106,9 @@ fn sized(
     base: &str,
     found: &mut Found,
 ) -> Option<number::Amount> {
+    if !["", "-"].contains(&row.at(column)) && !is_number(row.at(column)) {
+        found.doubt(row.line, format!("has `{}` in the place of a figure, and that is left out", row.at(column)));
+    }
     let amount = notation.amount(row.at(column), &units[column?], row.line, found)?;
     if amount.unit != base && !(amount.unit.is_empty() && amount.value == 0.0) {
         found.doubt(row.line, NO_UNIT);

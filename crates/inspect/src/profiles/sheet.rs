@@ -49,7 +49,8 @@ impl Sheet {
     pub fn take_units(&mut self, key: Option<usize>) -> Vec<String> {
         let is_units =
             |row: &Row| row.at(key).is_empty() && !row.cells.iter().any(|cell| super::number::is_number(cell));
-        let mut units = if self.rows.first().is_some_and(is_units) { self.rows.remove(0).cells } else { vec![] };
+        let count = self.rows.iter().take_while(|row| is_units(row)).count();
+        let mut units = self.rows.drain(..count).next_back().map_or(vec![], |row| row.cells);
         units.resize(self.header.len(), String::new());
         units
     }
@@ -104,7 +105,9 @@ pub(super) fn sheets(lines: &[Line]) -> Vec<Sheet> {
 
 fn header(text: &str) -> Option<(Splitter, Vec<String>)> {
     // No header starts with a number, and nearly every row does.
-    if text.trim_start_matches(['"', ' ']).starts_with(|c: char| c.is_ascii_digit()) {
+    if text.trim_start_matches(['"', ' ']).starts_with(|c: char| c.is_ascii_digit())
+        || !text.contains([',', ';', '\t', '|'])
+    {
         return None;
     }
     let is_known = |title: &&str| {

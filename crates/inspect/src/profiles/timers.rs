@@ -1,6 +1,6 @@
 //! The tables of Julia's TimerOutputs: nested sections with their times and allocations.
 
-use super::number::{Amount, Habit, Notation, is_number, unit_of, whole};
+use super::number::{Amount, Habit, Notation, unit_of, whole};
 use super::{Found, Line, words};
 use crate::report::Measurement;
 
@@ -44,11 +44,17 @@ fn table<'a>(lines: impl Iterator<Item = &'a Line<'a>>, columns: &[(String, &str
         let first = words.len().saturating_sub(columns.len());
         let calls = first.checked_sub(1).filter(|&at| at > 0).and_then(|at| whole(words[at].1));
         if calls.is_none() || !words[first..].iter().zip(columns).all(fits) {
-            // The table has ended, with a part of a row or with other text.
-            if words.windows(2).any(|pair| whole(pair[0].1).is_some() && is_number(pair[1].1)) || !line.ended {
-                found.cut(line.number);
+            // A part of a row is a cut, and other text is the table's end.
+            if line.ended
+                && !words
+                    .iter()
+                    .skip(1)
+                    .any(|word| unit_of(word.1).is_some_and(|unit| Amount::of(1.0, unit).unit == "s"))
+            {
+                return;
             }
-            return;
+            found.cut(line.number);
+            continue;
         }
         let (depth, name) = (words[0].0, text[words[0].0..words[first - 1].0].trim_end());
         open.retain(|(outer, _)| *outer < depth);

@@ -41,7 +41,14 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("check", &["libsolver.so --rule 'stack_bytes == 0'", "build/ --baseline kernels.json", "transpose.lg"]),
-    ("profile", &["transpose.lg --case full", "-- ./solver input.dat"]),
+    (
+        "profile",
+        &[
+            "transpose.lg --case full --schedule naive,tiled",
+            "--kernel 'flux*' --build solver -- ./solver input.dat",
+            "--format html -- python train.py > profile.html",
+        ],
+    ),
     ("doctor", &[""]),
     (
         "completions",

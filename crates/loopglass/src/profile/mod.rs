@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use loopglass_inspect::{Report, profiles};
-use loopglass_toolchain::{Found, Tool};
+use loopglass_toolchain::{Found, Temporary, Tool};
 
 use crate::{Error, Result};
 
@@ -156,8 +156,8 @@ fn run(command: &mut Command, quiet: bool) -> Result<(ExitStatus, String)> {
     Ok((child.wait().map_err(failed)?, String::from_utf8_lossy(&kept).into_owned()))
 }
 
-fn scratch() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|error| Error::refused(format!("cannot make a temporary folder: {error}")))
+fn scratch() -> Result<Temporary<tempfile::TempDir>> {
+    Temporary::folder().map_err(|error| Error::refused(format!("cannot make a temporary folder: {error}")))
 }
 
 /// The words that start Loopglass again. Under Python they are the interpreter and its script or module.

@@ -76,7 +76,7 @@ fn nvprof_traces_give_each_launch() {
     assert_eq!(assert_figure(&report, "step", "duration", 1.838327e-3, "s").device.as_deref(), Some("GeForce GTX 108"));
     assert_eq!(
         (summarise(&report)[0].calls, &report.notes[..]),
-        (Some(1), &["line 4 is cut short, so its figures are left out".into()][..])
+        (Some(1), &["input: line 4 is cut short, so its figures are left out".into()][..])
     );
     let report = read(&format!("{header}{row}"));
     assert!(report.measurements.iter().all(|m| m.metric != "duration") && report.notes[0].contains("row of units"));
@@ -283,6 +283,10 @@ fn pytorch_traces_give_kernels_even_when_cut() {
     let cut = read(&whole[..whole.rfind("\"cat\": \"kernel\"").unwrap()]);
     assert_eq!(cut.measurements.iter().filter(|m| m.metric == "duration").count(), 5);
     assert_has(&cut.notes[0], &["cut short"]);
+    let workspace = Workspace::new("");
+    std::fs::write(workspace.path("trace.json"), &whole).unwrap();
+    assert!(std::process::Command::new("gzip").arg(workspace.path("trace.json")).status().unwrap().success());
+    assert_has(&workspace.output("inspect trace.json.gz"), &["vectorized_elementwise_kernel", "63.8 us"]);
     let damaged = read(&whole.replacen("aten::t", "a\"b", 1));
     assert_eq!((figures(&damaged), damaged.notes.len()), (figures(&report), 1));
     assert_has(&read("{\"traceEvents\": [{\"ph\": \"X\", \"cat\": \"cpu_op\"}]}").notes[0], &["no kernel"]);
@@ -374,6 +378,9 @@ fn two_profilers_line_up_in_one_table() {
     assert_eq!(row(&table, "instructions per warp"), ["31", "27"]);
     assert_eq!(row(&table, "IPC"), ["0.250", "0.397"]);
     assert_eq!(row(&table, "occupancy, achieved"), ["50.0%", "82.5%"]);
+    workspace.fails("explain v100.txt", 2, &["a profile has no code"]);
+    std::fs::write(workspace.path("header.csv"), text("h100_raw.csv").lines().next().unwrap()).unwrap();
+    workspace.fails("inspect header.csv", 2, &["header.csv: line 1 is the header of a profile"]);
     workspace.fails("inspect v100.txt --kernel nothing", 2, &["no kernel matches"]);
 
     // A summary and the metrics of the same kernel are one profile, and a saved report reads as its source did.
