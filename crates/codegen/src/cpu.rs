@@ -74,7 +74,7 @@ pub fn make_lanes_innermost(cx: &mut Lowering, job: &mut Job, vector_bytes: u32)
 }
 
 /// Puts locals on the stack while they fit, and the rest in global scratch with a part for each thread of the pool.
-pub fn place_locals(cx: &mut Lowering, job: &mut Job) {
+pub fn place_locals(cx: &mut Lowering, job: &mut Job, vector_bytes: u32) {
     let (mut left, mut spilled) = (STACK_BYTES, FxHashSet::default());
     let mut declared_in_lanes = FxHashSet::default();
     walk::each(&job.body, &mut |stmt| {
@@ -85,6 +85,13 @@ pub fn place_locals(cx: &mut Lowering, job: &mut Job) {
     walk::expand(&mut job.body, &mut |stmt, out| {
         let Some(array) = stmt.declares() else { return out.push(stmt) };
         let entry = &mut cx.kernel[array];
+        // Each row of lanes starts a vector, so that no access straddles two cache lines.
+        let vector = u64::from(vector_bytes) / entry.ty.bytes() as u64;
+        if let [_, .., row] = entry.extents.as_mut_slice()
+            && let Some(length) = row.as_int().filter(|&length| length > 2 * vector as i64)
+        {
+            *row = Expr::int((length as u64).next_multiple_of(vector) as i64);
+        }
         match entry.len().map(|len| len.saturating_mul(entry.ty.bytes() as i64)) {
             Some(bytes) if bytes <= left || entry.extents.is_empty() => {
                 (left, entry.space) = (left - bytes, Space::Private);

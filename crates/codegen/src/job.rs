@@ -32,6 +32,7 @@ pub struct Job {
     /// whole of its axis, with that axis's variable.
     pub block: Vec<ThreadAxis>,
     pub worker: Option<VarId>,
+    pub host: Scope,
     /// The scope of the body: the host's, and a loop for each axis of the grid.
     pub scope: Scope,
     /// What the host must do just before the launch.
@@ -75,6 +76,7 @@ impl Job {
             grid: Vec::new(),
             block: Vec::new(),
             worker: None,
+            host: scope.clone(),
             scope,
             setup: Vec::new(),
             stages: Vec::new(),

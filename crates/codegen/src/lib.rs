@@ -75,7 +75,7 @@ fn lower_launch(cx: &mut Lowering, job: &mut Job) -> Outcome {
             optimise::unroll_and_simplify(cx, job)?;
             optimise::forward_stores(cx, &mut job.body);
             cpu::make_lanes_innermost(cx, job, vector_bytes)?;
-            cpu::place_locals(cx, job);
+            cpu::place_locals(cx, job, vector_bytes);
         }
     }
     Ok(())

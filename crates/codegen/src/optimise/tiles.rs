@@ -14,6 +14,7 @@ use crate::job::{Job, Lowering, is_lane_loop, thread_axis};
 
 /// Larger bodies are not doubled, since the C or CUDA compiler's time would double too.
 const LARGEST: i64 = 4000;
+const HEAVY: i64 = 4096;
 
 /// The copy for the edge, which few tiles run, is unrolled no further than its registers need.
 fn roll_up(kernel: &Kernel, body: &mut [Stmt]) {
@@ -39,6 +40,14 @@ pub fn separate_full_tiles(cx: &mut Lowering, job: &mut Job) {
 }
 
 fn separate(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, on_gpu: bool) {
+    let is_guard = |stmt: &Stmt| matches!(stmt.kind, StmtKind::If { tail: true, .. });
+    if !walk::any(body, &mut |stmt| is_guard(stmt)) {
+        return;
+    }
+    // A CPU pays little for a test outside a heavy loop, and inside it the edge is a smaller share of the work.
+    if !on_gpu && walk::any(body, &mut |stmt| is_heavy(stmt) && stmt.any(&mut |stmt| is_guard(stmt))) {
+        return descend(kernel, body, scope, on_gpu);
+    }
     let (mut full, mut tests, mut repeated) = (body.clone(), Vec::new(), false);
     drop_guards(kernel, &mut full, scope, scope, &mut tests, &mut repeated, on_gpu);
     let mut edge = if repeated { body.clone() } else { Vec::new() };
@@ -57,6 +66,7 @@ fn descend(kernel: &Kernel, body: &mut [Stmt], scope: &Scope, on_gpu: bool) {
     let mut scope = scope.clone();
     for stmt in body {
         let open = stmt.as_loop().is_some_and(|turns| turns.trips().as_int().is_none()) && !is_lane_loop(stmt);
+        let open = open || (!on_gpu && is_heavy(stmt));
         let inner = [0, 1].map(|block| scope.inside(stmt, block));
         for (block, inner) in stmt.blocks_mut().zip(&inner) {
             if open { separate(kernel, block, inner, on_gpu) } else { descend(kernel, block, inner, on_gpu) }
@@ -65,14 +75,27 @@ fn descend(kernel: &Kernel, body: &mut [Stmt], scope: &Scope, on_gpu: bool) {
     }
 }
 
+/// Whether it is a sequential loop of constant length, each turn of which executes many statements.
+fn is_heavy(stmt: &Stmt) -> bool {
+    let rolled = stmt.as_loop().filter(|turns| turns.binding.is_none() && turns.unroll.is_none());
+    rolled.is_some_and(|turns| {
+        turns.trips().as_int().is_some() && count(&turns.body, &|turns| turns.trips().as_int()) >= HEAVY
+    })
+}
+
+/// Roughly the statements that the body has once it is unrolled.
 fn weight(body: &[Stmt]) -> i64 {
+    count(body, &|turns| match (turns.unroll, turns.trips().as_int().filter(|_| turns.binding.is_none())) {
+        (Some(Unroll::Fully), trips) => trips,
+        (Some(Unroll::By(copies)), _) => Some(copies),
+        (None, trips) => trips.filter(|&trips| trips <= 64),
+    })
+}
+
+fn count(body: &[Stmt], repeats: &impl Fn(&Loop) -> Option<i64>) -> i64 {
     let one = |stmt: &Stmt| {
-        let copies = stmt
-            .as_loop()
-            .filter(|turns| turns.binding.is_none() && turns.unroll != Some(Unroll::By(1)))
-            .and_then(|turns| turns.trips().as_int());
-        let inner = stmt.blocks().fold(0, |sum: i64, block| sum.saturating_add(weight(block)));
-        inner.saturating_mul(copies.filter(|&copies| copies <= 64).unwrap_or(1)).max(1)
+        let inner = stmt.blocks().fold(0, |sum: i64, block| sum.saturating_add(count(block, repeats)));
+        inner.saturating_mul(stmt.as_loop().and_then(repeats).unwrap_or(1)).max(1)
     };
     body.iter().map(one).fold(0, i64::saturating_add)
 }

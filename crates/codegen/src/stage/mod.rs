@@ -5,17 +5,24 @@
 //! ```
 //!
 //! A tile in shared memory is filled by the block's threads together, so the thread loops around its loop move inside
-//! first. A tile in registers has a part for each thread. A mask records what is written; with constant indices it
-//! folds away. The passes that follow treat a tile like any local, and add its barriers.
+//! first. A tile in registers has a part for each thread. Where others may touch the same window, a mask records
+//! what is written. The passes that follow treat a tile like any local, and add its barriers.
 
-use loopglass_analysis::{Extent, Prover, Relation, Scope, Site, window};
+mod owner;
+mod ring;
+mod tile;
+
+use loopglass_analysis::{Prover, Relation, Scope, Site, window};
 use loopglass_ir::{
-    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Op, Scalar, Space, Span, Stage, Stmt, StmtKind, Value,
-    number, walk,
+    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Op, Scalar, Space, Stage, Stmt, StmtKind, Value, number,
+    walk,
 };
 use loopglass_schedule::replace_in;
 use loopglass_schedule::sink::{Goal, Sink};
+use owner::Owners;
+use ring::{Ring, may_fetch_ahead, turn_number};
 use rustc_hash::FxHashSet;
+use tile::Tile;
 
 use crate::job::{Axes, Block, Job, Lowering, Outcome, is_lane_loop, is_thread_loop};
 use crate::nests;
@@ -35,7 +42,12 @@ pub fn make_copies(cx: &mut Lowering, job: &mut Job) -> Outcome {
             |why: Diagnostic| why.note("a copy in shared memory needs all threads of the block to reach it together");
         Sink { goal: &goal, lanes: false }.apply(kernel, stmt, scope).map_err(refusal)
     })?;
-    let mut stager = Stager { cx, block: Block(&job.block), contended: job.contended.clone() };
+    if job.stages.is_empty() && !walk::any(&job.body, &mut |stmt| stmt.as_loop().is_some_and(|l| !l.stages.is_empty()))
+    {
+        return Ok(());
+    }
+    let mut stager =
+        Stager { cx, owners: Owners::new(job), block: Block(&job.block), contended: job.contended.clone() };
     // Inner loops come first, so that their tiles are filled from those of the outer ones.
     stager.visit(&mut job.body, &job.scope)?;
     stager.all(std::mem::take(&mut job.stages), &mut job.body, &job.scope, None).map(drop)
@@ -43,22 +55,10 @@ pub fn make_copies(cx: &mut Lowering, job: &mut Job) -> Outcome {
 
 struct Stager<'a, 'b> {
     cx: &'a mut Lowering<'b>,
+    owners: Owners,
     block: Block<'a>,
     /// The arrays that other threads may be accumulating into.
     contended: FxHashSet<ArrayId>,
-}
-
-/// One staged array in one loop.
-struct Tile<'a> {
-    stage: &'a Stage,
-    array: ArrayId,
-    window: Vec<Extent>,
-    /// The array's axes in the order of the tile's, which ends with the one that is contiguous in memory.
-    order: Vec<usize>,
-    /// The axes of the block that have a part each, and those whose threads fill one part together.
-    apart: Axes,
-    together: Axes,
-    block: Block<'a>,
 }
 
 impl Stager<'_, '_> {
@@ -66,6 +66,7 @@ impl Stager<'_, '_> {
         let mut scope = scope.clone();
         for mut stmt in std::mem::take(body) {
             let (inner, lanes) = ([0, 1].map(|block| scope.inside(&stmt, block)), is_lane_loop(&stmt));
+            self.owners.note(&stmt, &scope);
             let (contended, mut awaits) = (self.contended.clone(), false);
             if let Some(turns) = stmt.as_loop().filter(|l| l.binding.is_some() && l.reduce.is_some() && !lanes) {
                 let carried = loopglass_schedule::carried_accumulations(&self.cx.kernel, turns, &scope);
@@ -200,6 +201,13 @@ impl Stager<'_, '_> {
                     kernel.load(own(copy, &[], &places)),
                 )]
             });
+        } else if sites.iter().any(|site| site.writes)
+            && ahead.is_none()
+            && self.owners.has_to_itself(kernel, &tile, scope)
+        {
+            after = tile.transfer(kernel, &tile.window, scope, span, &|kernel, element, places| {
+                Stmt::store(element, kernel.load(Access { speculative: true, ..own(copy, &[], places) }))
+            });
         } else if sites.iter().any(|site| site.writes) {
             let mask = tile.declare(kernel, "written", Scalar::Bool, 0, &space, span);
             before.push(Stmt::declare(mask, span));
@@ -256,183 +264,4 @@ fn own_parts(kernel: &Kernel, block: Block, sites: &[Site], scope: &Scope) -> Ou
     ))
     .label(other.access.span, "this may touch what another thread holds")
     .help("stage it in shared memory"))
-}
-
-fn may_fetch_ahead<'a>(
-    kernel: &Kernel,
-    sites: &[Site],
-    turns: Option<(&'a Loop, &Scope)>,
-    combines: Option<Op>,
-) -> Outcome<&'a Loop> {
-    let name = &kernel[sites[0].access.array].name;
-    let Some((turns, scope)) = turns.filter(|(turns, _)| turns.binding.is_none() && combines.is_none()) else {
-        return Err(Diagnostic::new("`ahead` needs a sequential loop, and an array that it reads"));
-    };
-    let writer = sites
-        .iter()
-        .find(|site| site.writes)
-        .filter(|_| Prover(kernel).across(turns, scope, sites, |a, _| a.writes).is_some());
-    match writer {
-        Some(site) => {
-            Err(Diagnostic::new(format!("`{name}` cannot be fetched ahead: a turn may use what an earlier one wrote"))
-                .label(site.access.span, "written here"))
-        }
-        None => Ok(turns),
-    }
-}
-
-/// The number of the current turn, counted from 0 in the order in which they run.
-fn turn_number(turns: &Loop) -> Expr {
-    let steps = turns.counter().minus(&turns.start).over(&Expr::int(turns.step));
-    if turns.reverse { turns.trips().offset(-1).minus(&steps) } else { steps }
-}
-
-impl Tile<'_> {
-    fn lengths(&self) -> Vec<Expr> {
-        self.order.iter().map(|&axis| self.window[axis].length.clone()).collect()
-    }
-
-    fn declare(&self, kernel: &mut Kernel, suffix: &str, ty: Scalar, slots: i64, space: &Space, span: Span) -> ArrayId {
-        let mut lengths = self.lengths();
-        if let Some(last) = lengths.last_mut() {
-            *last = last.offset(self.stage.pad);
-        }
-        let threads = self.apart.iter().map(|&axis| self.block.size(axis));
-        let extents = threads.chain((slots > 0).then_some(slots)).map(Expr::int).chain(lengths).collect();
-        let array = kernel.local(format!("{}_{suffix}", kernel[self.array].name), ty, extents, span);
-        kernel[array].space = space.clone();
-        array
-    }
-
-    fn places(&self, access: &Access) -> Vec<Expr> {
-        self.order.iter().map(|&axis| self.window[axis].place(&access.indices[axis])).collect()
-    }
-
-    fn indices(&self, slot: &[Expr], places: &[Expr]) -> Vec<Expr> {
-        self.apart
-            .iter()
-            .map(|&axis| Expr::index(self.block.var(axis)))
-            .chain(slot.iter().chain(places).cloned())
-            .collect()
-    }
-
-    fn element(&self, window: &[Extent], places: &[Expr], span: Span) -> Access {
-        let mut indices = places.to_vec();
-        self.order.iter().zip(places).for_each(|(&axis, place)| indices[axis] = window[axis].index(place));
-        Access::new(self.array, indices, span)
-    }
-
-    fn visit(&self, kernel: &mut Kernel, span: Span, visit: nests::Visit) -> Vec<Stmt> {
-        self.block.nest(
-            &self.apart,
-            nests::over_threads(kernel, self.block, &self.together, &self.lengths(), span, visit),
-            span,
-        )
-    }
-
-    /// Copies what lies in both the window and the array into one slot of the tile.
-    fn fetch(
-        &self,
-        kernel: &mut Kernel,
-        copy: ArrayId,
-        slot: &[Expr],
-        window: &[Extent],
-        scope: &Scope,
-        asynchronous: bool,
-    ) -> Vec<Stmt> {
-        let span = kernel[copy].span;
-        let surely =
-            |kernel: &Kernel, condition: Expr| self.apart.is_empty() && Prover(kernel).always(&condition, scope);
-        let clips: Vec<[bool; 2]> = (window.iter().zip(&kernel[self.array].extents))
-            .map(|(part, extent)| [Expr::int(0).at_most(&part.base), part.index(&part.length.offset(-1)).below(extent)])
-            .map(|inside| inside.map(|inside| !surely(kernel, inside)))
-            .collect();
-        self.visit(kernel, span, &mut |kernel, places| {
-            let source = Access { speculative: true, ..self.element(window, &places, span) };
-            let edges = source.indices.iter().zip(&kernel[self.array].extents).zip(&clips);
-            let inside = Expr::all(edges.flat_map(|((index, extent), [low, high])| {
-                [low.then(|| Expr::int(0).at_most(index)), high.then(|| index.below(extent))].into_iter().flatten()
-            }));
-            let target = Access::new(copy, self.indices(slot, &places), span);
-            let step = match asynchronous {
-                true => Stmt::new(StmtKind::Fetch { target, source }, span),
-                false => Stmt::store(target, kernel.load(source)),
-            };
-            vec![Stmt::tail(inside, vec![step], span)]
-        })
-    }
-}
-
-/// The tiles of one loop that are fetched ahead. Those in shared memory are rings, filled by asynchronous copies in one
-/// batch a turn; those in registers shift down by one slot each turn.
-#[derive(Default)]
-struct Ring {
-    before: Vec<Stmt>,
-    /// The fetches for each of the first turns, and those that every turn starts.
-    first: Vec<Vec<Stmt>>,
-    each_turn: Vec<Stmt>,
-    /// The least number of turns that an asynchronous copy is ahead.
-    least: Option<i64>,
-}
-
-impl Ring {
-    fn add(
-        &mut self,
-        kernel: &mut Kernel,
-        tile: &Tile,
-        copy: ArrayId,
-        turns: &Loop,
-        scope: &Scope,
-        start: &mut Vec<Stmt>,
-    ) {
-        let (ahead, span, in_registers) = (tile.stage.ahead, kernel[copy].span, tile.stage.memory == Memory::Registers);
-        let global = matches!(kernel[tile.array].space, Space::Argument(_) | Space::Scratch);
-        let asynchronous = !in_registers && global && kernel[copy].ty.bytes() >= 4;
-        // Where the window lies inside the array in every turn, it does so in the turn that is fetched.
-        let fetch = |kernel: &mut Kernel, turn: &Expr, slot: Expr| {
-            let placeholder = Expr::index(kernel.temp("slot", Scalar::I64));
-            let mut body =
-                tile.fetch(kernel, copy, std::slice::from_ref(&placeholder), &tile.window, scope, asynchronous);
-            walk::substitute(&mut body, turns.var, &turns.value_at(turn));
-            walk::rewrite_exprs(&mut body, &mut |part| (*part == placeholder).then(|| slot.clone()));
-            Stmt::when(turn.below(&turns.trips()), body, span)
-        };
-        self.before.push(Stmt::declare(copy, span));
-        self.first.resize(self.first.len().max(ahead as usize), Vec::new());
-        for turn in 0..ahead {
-            self.first[turn as usize].push(fetch(kernel, &Expr::int(turn), Expr::int(turn + i64::from(in_registers))));
-        }
-        let later = turn_number(turns).offset(ahead);
-        if !in_registers {
-            self.each_turn.push(fetch(kernel, &later, later.modulo(&Expr::int(ahead + 1))));
-            self.least =
-                if asynchronous { Some(self.least.map_or(ahead, |least| least.min(ahead))) } else { self.least };
-            return;
-        }
-        for slot in 0..ahead {
-            start.extend(tile.visit(kernel, span, &mut |kernel, places| {
-                let at = |slot: i64| Access::new(copy, tile.indices(&[Expr::int(slot)], &places), span);
-                vec![Stmt::store(at(slot), kernel.load(Access { speculative: true, ..at(slot + 1) }))]
-            }));
-        }
-        start.push(fetch(kernel, &later, Expr::int(ahead)));
-    }
-
-    /// Puts the fetches at the top of the loop's body, and gives what stands before the loop.
-    fn finish(mut self, body: &mut Vec<Stmt>) -> Vec<Stmt> {
-        let plain = |kind: StmtKind| Stmt::new(kind, Span::NONE);
-        let batches = self.least.unwrap_or(0) as usize;
-        // The turns past the shortest ring's reach go into the first batch, so that one count serves all rings.
-        let late: Vec<Stmt> = self.first.drain(batches.min(self.first.len())..).flatten().collect();
-        self.before.extend(late);
-        for batch in self.first {
-            self.before.extend(batch.into_iter().chain([plain(StmtKind::Commit)]));
-        }
-        if batches > 0 {
-            self.each_turn.splice(0..0, [plain(StmtKind::Await(batches as u32 - 1)), plain(StmtKind::Barrier)]);
-            self.each_turn.push(plain(StmtKind::Commit));
-        }
-        body.splice(0..0, self.each_turn);
-        self.before
-    }
 }

@@ -1,0 +1,76 @@
+//! Whether a whole tile may be written back, its unchanged elements too.
+//!
+//! It may if nothing that runs at the same time can touch its window. That spares a mask of what was written.
+
+use loopglass_analysis::{Prover, Relation, Scope, Site};
+use loopglass_ir::{ArrayId, Expr, Kernel, Loop, Op, Scalar, Span, Stmt, VarId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tile::Tile;
+use crate::job::Job;
+
+pub struct Owners {
+    host: Scope,
+    grid: Vec<VarId>,
+    /// The scope of each of the launch's own locals.
+    declared: FxHashMap<ArrayId, Scope>,
+    /// The arrays that the launch touches anywhere but in one staged loop.
+    scattered: FxHashSet<ArrayId>,
+}
+
+impl Owners {
+    pub fn new(job: &Job) -> Owners {
+        fn visit(
+            body: &[Stmt],
+            inside: &[ArrayId],
+            staged: &mut FxHashSet<ArrayId>,
+            scattered: &mut FxHashSet<ArrayId>,
+        ) {
+            for stmt in body {
+                stmt.accesses(|access, _| scattered.extend((!inside.contains(&access.array)).then_some(access.array)));
+                let own: Vec<ArrayId> =
+                    stmt.as_loop().iter().flat_map(|turns| &turns.stages).map(|stage| stage.array).collect();
+                scattered.extend(own.iter().filter(|&&array| !staged.insert(array)));
+                stmt.blocks().for_each(|block| visit(block, &[inside, &own].concat(), staged, scattered));
+            }
+        }
+        let (whole, mut staged): (Vec<ArrayId>, FxHashSet<ArrayId>) =
+            (job.stages.iter().map(|stage| stage.array).collect(), FxHashSet::default());
+        let mut scattered = whole.iter().copied().filter(|&array| !staged.insert(array)).collect();
+        visit(&job.body, &whole, &mut staged, &mut scattered);
+        let grid = job.grid.iter().map(|axis| axis.var).collect();
+        Owners { host: job.host.clone(), grid, declared: FxHashMap::default(), scattered }
+    }
+
+    /// To be called for each statement on the way to a staged loop.
+    pub fn note(&mut self, stmt: &Stmt, scope: &Scope) {
+        self.declared.extend(stmt.declares().map(|array| (array, scope.clone())));
+    }
+
+    /// `scope` is that of the staged loop's body.
+    pub fn has_to_itself(&self, kernel: &mut Kernel, tile: &Tile, scope: &Scope) -> bool {
+        let shared = self.declared.get(&tile.array).unwrap_or(&self.host);
+        let loops = scope.loops_within(shared).into_iter();
+        let mut others: Vec<VarId> =
+            loops.filter(|l| l.binding.is_some() || self.grid.contains(&l.var)).map(|l| l.var).collect();
+        others.extend(tile.apart.iter().map(|&axis| tile.block.var(axis)));
+        if others.is_empty() || self.scattered.contains(&tile.array) {
+            return others.is_empty();
+        }
+        let threads = tile.apart.iter().map(|&axis| (tile.block.var(axis), Expr::int(tile.block.size(axis))));
+        let places: Vec<(VarId, Expr)> =
+            tile.lengths().into_iter().map(|length| (kernel.temp("at", Scalar::I64), length)).collect();
+        let everywhere = threads
+            .chain(places.clone())
+            .fold(scope.clone(), |scope, (var, end)| scope.in_loop(&Loop::upto(var, end, Vec::new())));
+        let places: Vec<Expr> = places.iter().map(|place| Expr::index(place.0)).collect();
+        let site = Site {
+            access: tile.element(&tile.window, &places, Span::NONE),
+            writes: true,
+            accumulates: None,
+            scope: everywhere,
+        };
+        let differ = |&var: &VarId| Relation::Compare(Op::Ne, Expr::index(var), Expr::index(var));
+        Prover(kernel).clash(&site, &site, shared, &Relation::Any(others.iter().map(differ).collect())).is_none()
+    }
+}

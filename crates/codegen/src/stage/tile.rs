@@ -1,0 +1,118 @@
+//! The copy of a window of an array, and the loops that fill it and empty it.
+
+use loopglass_analysis::{Extent, Prover, Scope};
+use loopglass_ir::{Access, ArrayId, Expr, Kernel, Scalar, Space, Span, Stage, Stmt, StmtKind};
+
+use crate::job::{Axes, Block};
+use crate::nests;
+
+/// One staged array in one loop.
+pub struct Tile<'a> {
+    pub stage: &'a Stage,
+    pub array: ArrayId,
+    pub window: Vec<Extent>,
+    /// The array's axes in the order of the tile's, which ends with the one that is contiguous in memory.
+    pub order: Vec<usize>,
+    /// The axes of the block that have a part each, and those whose threads fill one part together.
+    pub apart: Axes,
+    pub together: Axes,
+    pub block: Block<'a>,
+}
+
+impl Tile<'_> {
+    pub fn lengths(&self) -> Vec<Expr> {
+        self.order.iter().map(|&axis| self.window[axis].length.clone()).collect()
+    }
+
+    pub fn declare(
+        &self,
+        kernel: &mut Kernel,
+        suffix: &str,
+        ty: Scalar,
+        slots: i64,
+        space: &Space,
+        span: Span,
+    ) -> ArrayId {
+        let mut lengths = self.lengths();
+        if let Some(last) = lengths.last_mut() {
+            *last = last.offset(self.stage.pad);
+        }
+        let threads = self.apart.iter().map(|&axis| self.block.size(axis));
+        let extents = threads.chain((slots > 0).then_some(slots)).map(Expr::int).chain(lengths).collect();
+        let array = kernel.local(format!("{}_{suffix}", kernel[self.array].name), ty, extents, span);
+        kernel[array].space = space.clone();
+        array
+    }
+
+    pub fn places(&self, access: &Access) -> Vec<Expr> {
+        self.order.iter().map(|&axis| self.window[axis].place(&access.indices[axis])).collect()
+    }
+
+    pub fn indices(&self, slot: &[Expr], places: &[Expr]) -> Vec<Expr> {
+        self.apart
+            .iter()
+            .map(|&axis| Expr::index(self.block.var(axis)))
+            .chain(slot.iter().chain(places).cloned())
+            .collect()
+    }
+
+    pub fn element(&self, window: &[Extent], places: &[Expr], span: Span) -> Access {
+        let mut indices = places.to_vec();
+        self.order.iter().zip(places).for_each(|(&axis, place)| indices[axis] = window[axis].index(place));
+        Access::new(self.array, indices, span)
+    }
+
+    pub fn visit(&self, kernel: &mut Kernel, span: Span, visit: nests::Visit) -> Vec<Stmt> {
+        self.block.nest(
+            &self.apart,
+            nests::over_threads(kernel, self.block, &self.together, &self.lengths(), span, visit),
+            span,
+        )
+    }
+
+    /// Copies what lies in both the window and the array into one slot of the tile.
+    pub fn fetch(
+        &self,
+        kernel: &mut Kernel,
+        copy: ArrayId,
+        slot: &[Expr],
+        window: &[Extent],
+        scope: &Scope,
+        asynchronous: bool,
+    ) -> Vec<Stmt> {
+        let span = kernel[copy].span;
+        self.transfer(kernel, window, scope, span, &|kernel, element, places| {
+            let source = Access { speculative: true, ..element };
+            let target = Access::new(copy, self.indices(slot, places), span);
+            match asynchronous {
+                true => Stmt::new(StmtKind::Fetch { target, source }, span),
+                false => Stmt::store(target, kernel.load(source)),
+            }
+        })
+    }
+
+    /// Takes a step for each element that lies in both the window and the array, given its place in the tile.
+    pub fn transfer(
+        &self,
+        kernel: &mut Kernel,
+        window: &[Extent],
+        scope: &Scope,
+        span: Span,
+        step: &dyn Fn(&Kernel, Access, &[Expr]) -> Stmt,
+    ) -> Vec<Stmt> {
+        let surely =
+            |kernel: &Kernel, condition: Expr| self.apart.is_empty() && Prover(kernel).always(&condition, scope);
+        let clips: Vec<[bool; 2]> = (window.iter().zip(&kernel[self.array].extents))
+            .map(|(part, extent)| [Expr::int(0).at_most(&part.base), part.index(&part.length.offset(-1)).below(extent)])
+            .map(|inside| inside.map(|inside| !surely(kernel, inside)))
+            .collect();
+        self.visit(kernel, span, &mut |kernel, places| {
+            let element = self.element(window, &places, span);
+            let edges = element.indices.iter().zip(&kernel[self.array].extents).zip(&clips);
+            let inside = Expr::all(edges.flat_map(|((index, extent), [low, high])| {
+                [low.then(|| Expr::int(0).at_most(index)), high.then(|| index.below(extent))].into_iter().flatten()
+            }));
+            vec![Stmt::tail(inside, vec![step(kernel, element, &places)], span)]
+        })
+    }
+}
