@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use loopglass_ir::{Access, ArrayId, Expr, Kernel, Loop, Op, Stmt, StmtKind, VarId, VarKind};
 use rustc_hash::FxHashSet;
 
+use crate::Linear;
 use crate::encode::{Problem, Side};
 use crate::scope::{Fact, Scope};
 use crate::solver::{Formula, Sum};
@@ -142,6 +143,20 @@ pub struct Clash {
     pub certain: bool,
 }
 
+/// The most pairs of one array's sites that are examined for one question. Past that, the answer is "cannot tell".
+const MOST_PAIRS: usize = 20_000;
+
+fn differ_by_constants(first: &Site, second: &Site) -> bool {
+    let mut pairs = first.access.indices.iter().zip(&second.access.indices);
+    pairs.any(|(a, b)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b))
+}
+
+/// Whether an expression has one value wherever it stands inside a scope.
+fn is_settled(kernel: &Kernel, expr: &Expr, scope: &Scope) -> bool {
+    let local = |var: VarId| !kernel[var].is_input() && scope.definition(var).is_none();
+    !expr.any(&mut |part| part.as_load().is_some() || part.as_var().is_some_and(local))
+}
+
 /// Answers questions about a kernel, for every launch that its `where` allows.
 #[derive(Clone, Copy)]
 pub struct Prover<'a>(pub &'a Kernel);
@@ -158,7 +173,7 @@ impl Prover<'_> {
     /// Executions of the two sites that stand in `relation` and touch one element, with everything in `shared` equal.
     pub fn clash(self, first: &Site, second: &Site, shared: &Scope, relation: &Relation) -> Option<Clash> {
         let pairs = || first.access.indices.iter().zip(&second.access.indices);
-        if pairs().any(|(a, b)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b)) {
+        if differ_by_constants(first, second) {
             return None;
         }
         let mut problem = Problem::new(self.0, None, shared);
@@ -233,7 +248,50 @@ impl Prover<'_> {
             }
         }
         let pairs = groups.iter().flat_map(|group| group.iter().flat_map(move |a| group.iter().map(move |b| (a, b))));
-        pairs.filter(|(a, b)| a.writes || b.writes).find_map(|(a, b)| self.clash(a, b, shared, &relation(a, b)?))
+        let pairs = pairs.filter(|(a, b)| (a.writes || b.writes) && !differ_by_constants(a, b));
+        let mut questions = pairs.filter_map(|(a, b)| Some((a, b, relation(a, b)?)));
+        let found =
+            questions.by_ref().take(MOST_PAIRS).find_map(|(a, b, relation)| self.clash(a, b, shared, &relation));
+        found.or_else(|| {
+            let turn = |site: &Site| Turn { site: site.clone(), counters: Vec::new() };
+            let (a, b, _) = questions.next()?;
+            Some(Clash { first: turn(a), second: turn(b), element: None, inputs: Vec::new(), certain: false })
+        })
+    }
+
+    /// Whether the turns of a loop stay apart even if each axis's indices, where they differ only by constants, are
+    /// taken to reach all that lies between those. One question then stands for every pair of sites.
+    fn keeps_apart(self, turns: &Loop, scope: &Scope, sites: &[Site]) -> bool {
+        let Some(first) = sites.first() else { return true };
+        let common = sites.iter().fold(first.scope.clone(), |common, site| common.common(&site.scope));
+        let mut problem = Problem::new(self.0, None, scope);
+        [0, 1].into_iter().for_each(|side| problem.enter(&common, side));
+        let earlier = Relation::earlier_turn(turns).encode(&mut problem, &common, &common);
+        problem.require(earlier);
+        for axis in 0..first.access.indices.len() {
+            let index = |site: &Site| Linear::of(&site.scope.expand(&site.access.indices[axis], &common));
+            let own = index(first);
+            let widen = |(low, high): (i64, i64), site: &Site| {
+                Some(index(site))
+                    .filter(|other| other.terms == own.terms)
+                    .map(|other| (low.min(other.constant), high.max(other.constant)))
+            };
+            let Some((low, high)) = sites.iter().try_fold((own.constant, own.constant), widen) else { continue };
+            if own.terms.iter().all(|(atom, _)| is_settled(self.0, atom, &common)) {
+                let mut gap = Sum::default();
+                for (atom, factor) in &own.terms {
+                    let apart = problem.value(atom, &common, 0).minus(&problem.value(atom, &common, 1));
+                    gap = gap.add_scaled((*factor).into(), &apart);
+                }
+                match i128::from(high) - i128::from(low) {
+                    0 => problem.require(Formula::Zero(gap)),
+                    most => [gap.scaled(-1), gap]
+                        .iter()
+                        .for_each(|gap| problem.require(Formula::AtLeastZero(gap.offset(most)))),
+                }
+            }
+        }
+        matches!(problem.solve(), Ok(None))
     }
 
     /// A clash between two turns of a loop on the array of these sites, among the pairs that `matters` picks.
@@ -246,20 +304,8 @@ impl Prover<'_> {
         matters: impl Fn(&Site, &Site) -> bool,
     ) -> Option<Clash> {
         let earlier = Relation::earlier_turn(turns);
-        // Most often the axes that all sites index alike already keep the turns apart, and one question settles it.
-        if let [first, _, ..] = sites {
-            let common = sites.iter().fold(first.scope.clone(), |common, site| common.common(&site.scope));
-            let alike = |axis: usize, index: &Expr| {
-                let local = |part: &Expr| {
-                    part.as_var().is_some_and(|var| !self.0[var].is_input() && common.definition(var).is_none())
-                };
-                !index.any(&mut |part| part.as_load().is_some() || local(part))
-                    && sites.iter().all(|site| site.access.indices[axis] == *index)
-            };
-            let kept = first.access.indices.iter().enumerate().filter(|(axis, index)| alike(*axis, index));
-            let access = first.access.at(kept.map(|(_, index)| index.clone()).collect());
-            let all = Site { access, scope: common, ..first.clone() };
-            self.clash(&all, &all, scope, &earlier)?;
+        if sites.len() > 1 && self.keeps_apart(turns, scope, sites) {
+            return None;
         }
         self.among(sites, scope, &mut |a, b| matters(a, b).then(|| earlier.clone()))
     }

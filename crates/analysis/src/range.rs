@@ -2,6 +2,7 @@
 
 use loopglass_ir::number::floor_div;
 use loopglass_ir::{ConditionKind, Expr, ExprKind, Kernel, Loop, Op, Scalar, Space, VarId, VarKind};
+use rustc_hash::FxHashMap;
 
 /// No array in memory has a longer axis, so this bounds a size of which nothing else is known.
 const LONGEST_AXIS: i128 = 1 << 48;
@@ -119,22 +120,30 @@ impl Interval {
 /// An interval for each variable. A pass that walks the tree sets them as it meets their definitions.
 #[derive(Clone, Debug)]
 pub struct Ranges {
-    vars: Vec<Option<Interval>>,
-    tables: Vec<Option<Interval>>,
+    vars: FxHashMap<VarId, Interval>,
+    tables: FxHashMap<usize, Interval>,
 }
 
 impl Ranges {
     /// What holds for every launch that the kernel's `where` allows.
     pub fn new(kernel: &Kernel) -> Ranges {
-        let sizes = kernel.vars.iter().map(|var| (var.kind == VarKind::Size).then_some(Interval::new(0, LONGEST_AXIS)));
-        let tables = kernel.arrays.iter().map(|array| match &array.space {
+        // The sizes are sought where they are introduced, since the table of variables grows with the kernel.
+        let mut vars = FxHashMap::default();
+        for extent in kernel.array_params().flat_map(|(array, _)| &kernel[array].extents) {
+            extent.each(&mut |part| {
+                let size = part.as_var().filter(|&var| kernel[var].kind == VarKind::Size);
+                vars.extend(size.map(|size| (size, Interval::new(0, LONGEST_AXIS))));
+            });
+        }
+        let tables = kernel.arrays.iter().enumerate().filter_map(|(at, array)| match &array.space {
             // A load that fails its test gives 0.
-            Space::Constant(values) if array.ty.is_integer() => {
-                Some(values.iter().fold(Interval::point(0), |all, value| all.hull(Interval::point(value.as_int()))))
-            }
+            Space::Constant(values) if array.ty.is_integer() => Some((
+                at,
+                values.iter().fold(Interval::point(0), |all, value| all.hull(Interval::point(value.as_int()))),
+            )),
             _ => None,
         });
-        let mut ranges = Ranges { vars: sizes.collect(), tables: tables.collect() };
+        let mut ranges = Ranges { vars, tables: tables.collect() };
         for condition in &kernel.conditions {
             if let ConditionKind::Holds(condition) = &condition.kind {
                 ranges.assume(condition, true, &mut Vec::new());
@@ -144,14 +153,13 @@ impl Ranges {
     }
 
     pub fn set(&mut self, var: VarId, range: Interval) {
-        if self.vars.len() <= var.index() {
-            self.vars.resize(var.index() + 1, None);
-        }
-        self.vars[var.index()] = Some(range);
+        self.vars.insert(var, range);
     }
 
     pub fn define(&mut self, var: VarId, value: &Expr) {
-        self.set(var, self.of(value));
+        if !value.ty().is_float() {
+            self.set(var, self.of(value));
+        }
     }
 
     pub fn enter(&mut self, turns: &Loop) {
@@ -196,8 +204,8 @@ impl Ranges {
         match expr.kind() {
             _ if expr.ty().is_float() => whole,
             ExprKind::Const(value) => Interval::point(value.as_int()),
-            ExprKind::Var(var) => self.vars.get(var.index()).copied().flatten().unwrap_or(whole),
-            ExprKind::Load(access) => self.tables.get(access.array.index()).copied().flatten().unwrap_or(whole),
+            ExprKind::Var(var) => self.vars.get(var).copied().unwrap_or(whole),
+            ExprKind::Load(access) => self.tables.get(&access.array.index()).copied().unwrap_or(whole),
             ExprKind::Op(..) => match self.unwrapped(expr) {
                 range if range.within(whole) => range,
                 range if expr.exact() => range.meet(whole),

@@ -23,11 +23,11 @@ impl Expr {
     }
 
     /// This node over changed operands; itself if none changed.
-    pub fn map_operands(&self, change: impl FnMut(&Expr) -> Expr) -> Expr {
-        let operands: Vec<Expr> = self.operands().iter().map(change).collect();
-        if operands.iter().zip(self.operands()).all(|(new, old)| new.same(old)) {
-            return self.clone();
-        }
+    pub fn map_operands(&self, mut change: impl FnMut(&Expr) -> Expr) -> Expr {
+        let old = self.operands();
+        let mut changed = old.iter().enumerate().map(|(at, operand)| (at, change(operand)));
+        let Some((at, first)) = changed.find(|(at, new)| !new.same(&old[*at])) else { return self.clone() };
+        let operands: Vec<Expr> = old[..at].iter().cloned().chain([first]).chain(changed.map(|new| new.1)).collect();
         let kind = match self.kind() {
             ExprKind::Load(access) => ExprKind::Load(access.at(operands)),
             ExprKind::Op(op, _) => ExprKind::Op(*op, operands),

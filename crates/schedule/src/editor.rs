@@ -2,8 +2,8 @@
 
 use loopglass_analysis::Scope;
 use loopglass_ir::{
-    DeviceKind, Diagnostic, Directive, Kernel, Limit, Loop, LoopRef, Name, Named, Scalar, Span, Step, Stmt, VarId,
-    VarKind, walk,
+    Array, ArrayId, DeviceKind, Diagnostic, Directive, Kernel, Limit, Limits, Loop, LoopRef, Name, Named, Scalar, Span,
+    Step, Stmt, VarId, VarKind, walk,
 };
 use rustc_hash::FxHashSet;
 
@@ -14,11 +14,18 @@ pub type Outcome<T = ()> = Result<T, Diagnostic>;
 /// The variables of the loops that a name stands for.
 pub type Loops = FxHashSet<VarId>;
 
-#[derive(Clone)]
 pub struct Editor {
     pub kernel: Kernel,
     pub device: DeviceKind,
     pub strict: bool,
+}
+
+/// All that steps can change: they rewrite the body, widen its locals, set limits and add to the kernel's tables.
+pub struct Checkpoint {
+    body: Vec<Stmt>,
+    locals: Vec<(ArrayId, Array)>,
+    limits: Limits,
+    lengths: [usize; 4],
 }
 
 impl Editor {
@@ -26,6 +33,24 @@ impl Editor {
         let mut kernel = kernel.clone();
         crate::prepare::prepare(&mut kernel);
         Editor { kernel, device, strict }
+    }
+
+    /// Costs as much as the body is long, however large the tables are.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let (kernel, mut locals) = (&self.kernel, Vec::new());
+        walk::each(&kernel.body, &mut |stmt| locals.extend(stmt.declares().map(|id| (id, kernel[id].clone()))));
+        let lengths = [kernel.vars.len(), kernel.arrays.len(), kernel.checks.len(), kernel.conditions.len()];
+        Checkpoint { body: kernel.body.clone(), locals, limits: kernel.limits, lengths }
+    }
+
+    pub fn roll_back(&mut self, Checkpoint { body, locals, limits, lengths }: Checkpoint) {
+        let kernel = &mut self.kernel;
+        (kernel.body, kernel.limits) = (body, limits);
+        locals.into_iter().for_each(|(id, array)| kernel[id] = array);
+        kernel.vars.truncate(lengths[0]);
+        kernel.arrays.truncate(lengths[1]);
+        kernel.checks.truncate(lengths[2]);
+        kernel.conditions.truncate(lengths[3]);
     }
 
     /// Applies one step. After an error the kernel is no longer of use.

@@ -8,6 +8,7 @@ mod accumulation;
 mod auto;
 mod directives;
 mod editor;
+mod parts;
 mod prepare;
 mod refusal;
 pub mod sink;
@@ -15,15 +16,24 @@ pub mod sink;
 pub use auto::{Ambition, automatic};
 pub use directives::reduce::{carried_accumulations, one_element, reads_data};
 pub use editor::replace_in;
-use loopglass_ir::{Diagnostic, Kernel, Options, Schedule};
+use loopglass_ir::{Diagnostic, Kernel, Options, Schedule, Step};
+use parts::Parts;
 pub use prepare::is_plain;
 
 /// The kernel under the schedule, or why the schedule is refused. The kernel must have been settled.
 pub fn apply(kernel: &Kernel, schedule: &Schedule, options: &Options) -> Result<Kernel, Diagnostic> {
     let mut editor = editor::Editor::new(kernel, schedule.device, options.strict);
+    let mut parts = Parts::take(&mut editor.kernel);
     for step in &schedule.steps {
-        editor.apply(step)?;
+        if parts.open_for(&mut editor.kernel, &step.directive).is_some() {
+            editor.apply(&Step { directive: parts.within(&step.directive), span: step.span, reason: None })?;
+        } else {
+            parts.restore(&mut editor.kernel);
+            editor.apply(step)?;
+            parts = Parts::take(&mut editor.kernel);
+        }
     }
+    parts.restore(&mut editor.kernel);
     directives::bind::prove(&editor.kernel)?;
     Ok(editor.kernel)
 }

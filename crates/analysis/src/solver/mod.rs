@@ -7,6 +7,10 @@ mod omega;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
 /// The solver's budget ran out, or a coefficient outgrew 128 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooHard;
@@ -71,7 +75,7 @@ impl Sum {
 }
 
 /// A formula with its negations pushed into the constraints.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Formula {
     AtLeastZero(Sum),
     Zero(Sum),
@@ -109,6 +113,25 @@ impl Formula {
         }
     }
 
+    fn mark_unknowns(&self, marks: &mut [bool]) {
+        match self {
+            Formula::AtLeastZero(sum) | Formula::Zero(sum) => sum.terms.iter().for_each(|term| marks[term.0] = true),
+            Formula::All(parts) | Formula::Any(parts) => parts.iter().for_each(|part| part.mark_unknowns(marks)),
+        }
+    }
+
+    /// `places` must keep the unknowns in their order.
+    fn renumbered(&self, places: &[usize]) -> Formula {
+        let sum = |sum: &Sum| Sum { terms: sum.terms.iter().map(|term| (places[term.0], term.1)).collect(), ..*sum };
+        let each = |parts: &[Formula]| parts.iter().map(|part| part.renumbered(places)).collect();
+        match self {
+            Formula::AtLeastZero(own) => Formula::AtLeastZero(sum(own)),
+            Formula::Zero(own) => Formula::Zero(sum(own)),
+            Formula::All(parts) => Formula::All(each(parts)),
+            Formula::Any(parts) => Formula::Any(each(parts)),
+        }
+    }
+
     pub fn holds(&self, solution: &[i128]) -> bool {
         match self {
             Formula::AtLeastZero(sum) => sum.value(solution) >= 0,
@@ -120,10 +143,59 @@ impl Formula {
 }
 
 /// Values, near 0 where there is a choice, for the unknowns `0..unknowns` that satisfy all the formulas.
-pub fn solve(formulas: &[Formula], unknowns: usize) -> Result<Option<Vec<i128>>, TooHard> {
-    let mut case = Case { system: omega::System::new(unknowns), alternatives: Vec::new() };
-    formulas.iter().for_each(|formula| case.add(formula));
-    case.search(&mut { BUDGET })
+///
+/// Recent answers are remembered: the scheduler, the proof and lowering ask much the same, and so do similar nests.
+pub fn solve(formulas: &[Formula], unknowns: usize) -> Answer {
+    const MOST_REMEMBERED: usize = 1024;
+    thread_local!(static ANSWERS: RefCell<FxHashMap<Vec<Formula>, (usize, Answer)>> = RefCell::default());
+    ANSWERS.with_borrow_mut(|answers| {
+        if let Some((_, answer)) = answers.get(formulas).filter(|known| known.0 == unknowns) {
+            return answer.clone();
+        }
+        if answers.len() == MOST_REMEMBERED {
+            answers.clear();
+        }
+        let answer = solve_anew(formulas, unknowns);
+        answers.insert(formulas.to_vec(), (unknowns, answer.clone()));
+        answer
+    })
+}
+
+type Answer = Result<Option<Vec<i128>>, TooHard>;
+
+/// An unknown that only has constant bounds, as the variables of most loops in a deep nest do, is settled at once. The
+/// others are numbered without gaps, since each row of the Omega test has a place for every unknown.
+fn solve_anew(formulas: &[Formula], unknowns: usize) -> Answer {
+    let bound = |formula: &Formula| match formula {
+        Formula::AtLeastZero(Sum { terms, constant }) => match terms[..] {
+            [(unknown, sign @ (1 | -1))] => Some((unknown, sign, *constant)),
+            _ => None,
+        },
+        _ => None,
+    };
+    let mut tied = vec![false; unknowns];
+    formulas.iter().filter(|formula| bound(formula).is_none()).for_each(|formula| formula.mark_unknowns(&mut tied));
+    let (mut places, mut count) = (Vec::with_capacity(unknowns), 0);
+    for &tied in &tied {
+        places.push(count);
+        count += usize::from(tied);
+    }
+    let (mut limits, mut kept) = (vec![(i128::MIN, i128::MAX); unknowns], Vec::new());
+    for formula in formulas {
+        match bound(formula).filter(|bound| !tied[bound.0]) {
+            Some((unknown, 1, constant)) => limits[unknown].0 = limits[unknown].0.max(constant.saturating_neg()),
+            Some((unknown, _, constant)) => limits[unknown].1 = limits[unknown].1.min(constant),
+            None => kept.push(formula.renumbered(&places)),
+        }
+    }
+    if limits.iter().any(|(low, high)| low > high) {
+        return Ok(None);
+    }
+    let mut case = Case { system: omega::System::new(count), alternatives: Vec::new() };
+    kept.iter().for_each(|formula| case.add(formula));
+    let Some(values) = case.search(&mut { BUDGET })? else { return Ok(None) };
+    let value = |at: usize| if tied[at] { values[places[at]] } else { 0.clamp(limits[at].0, limits[at].1) };
+    Ok(Some((0..unknowns).map(value).collect()))
 }
 
 #[derive(Clone)]
@@ -143,7 +215,7 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn search(mut self, budget: &mut usize) -> Result<Option<Vec<i128>>, TooHard> {
+    fn search(mut self, budget: &mut usize) -> Answer {
         let Some(solution) = self.system.clone().solve(budget)? else { return Ok(None) };
         let violated = |parts: &&[Formula]| !parts.iter().any(|part| part.holds(&solution));
         let Some(at) = self.alternatives.iter().position(violated) else { return Ok(Some(solution)) };

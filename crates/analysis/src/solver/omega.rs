@@ -4,11 +4,10 @@
 //! its upper bounds. That is exact when one side has only unit coefficients. Otherwise a tighter system (the dark
 //! shadow) is tried, and if only the loose one has solutions, the few planes close to a lower bound are searched.
 
-use super::{Sum, TooHard};
+use super::{Answer, Sum, TooHard};
 
 /// A coefficient for each unknown, then the constant.
 type Row = Vec<i128>;
-type Answer = Result<Option<Vec<i128>>, TooHard>;
 
 #[derive(Clone)]
 pub struct System {
@@ -112,11 +111,14 @@ impl System {
         costs.min_by_key(|&(_, exact, rows)| (!exact, rows)).map(|(unknown, exact, _)| (unknown, exact))
     }
 
-    fn remove_unknown(self, unknown: usize, exact: bool, budget: &mut usize) -> Answer {
+    fn remove_unknown(mut self, unknown: usize, exact: bool, budget: &mut usize) -> Answer {
+        // An exact removal makes only one system, which can have the other rows themselves instead of copies.
+        let mut others: Vec<Row> = self.at_least_zero.extract_if(.., |row| exact && row[unknown] == 0).collect();
         let side = |sign: i128| self.at_least_zero.iter().filter(move |row| row[unknown].signum() == sign);
-        let shadow = |dark: bool, budget: &mut usize| -> Answer {
+        let mut shadow = |dark: bool, budget: &mut usize| -> Answer {
             *budget = budget.checked_sub(side(1).count() * side(-1).count()).ok_or(TooHard)?;
             let mut system = System::new(self.unknowns);
+            system.at_least_zero = std::mem::take(&mut others);
             system.at_least_zero.extend(side(0).cloned());
             for (lower, upper) in side(1).flat_map(|lower| side(-1).map(move |upper| (lower, upper))) {
                 let (a, b) = (lower[unknown], -upper[unknown]);
@@ -174,12 +176,18 @@ fn common_factor(coefficients: &[i128]) -> i128 {
 fn combine(a: i128, first: &Row, b: i128, second: &Row) -> Result<Row, TooHard> {
     let entry = |x: i128, y: i128| match (x, y) {
         (0, 0) => Some(0),
+        // A checked product of 128 bits is many times slower than a plain one.
+        _ if [x, y, a, b].iter().all(|factor| factor.unsigned_abs() < 1 << 59) => Some(x * a + y * b),
         _ => x.checked_mul(a)?.checked_add(y.checked_mul(b)?).filter(|sum| sum.unsigned_abs() < 1 << 120),
     };
-    first.iter().zip(second).map(|(&x, &y)| entry(x, y).ok_or(TooHard)).collect()
+    let mut row = Row::with_capacity(first.len());
+    for (&x, &y) in first.iter().zip(second) {
+        row.push(entry(x, y).ok_or(TooHard)?);
+    }
+    Ok(row)
 }
 
 fn evaluate(row: &Row, solution: &[i128]) -> Result<i128, TooHard> {
     let add = |sum: i128, (c, value): (&i128, &i128)| sum.checked_add(c.checked_mul(*value)?);
-    row.iter().zip(solution).try_fold(row[solution.len()], add).ok_or(TooHard)
+    row.iter().zip(solution).filter(|term| *term.0 != 0).try_fold(row[solution.len()], add).ok_or(TooHard)
 }

@@ -38,9 +38,7 @@ pub fn automatic(
 ) -> Schedule {
     let mut planner = Planner::new(kernel, facts, options, choices, ambition);
     if ambition != Ambition::Serial {
-        for var in band::outermost_loops(&planner.kernel().body) {
-            schedule_nest(&mut planner, var, 0);
-        }
+        planner.each_nest(|planner, var| schedule_nest(planner, var, 0));
     }
     let (tunables, steps, remarks) = planner.finish();
     let device = options.target.kind();

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use super::Ambition;
 use super::sizes::Sizes;
 use crate::editor::Editor;
+use crate::parts::Parts;
 
 /// A step gives `None` if it is refused, and must then be inside an [`Planner::attempt`].
 pub struct Planner<'a> {
@@ -18,10 +19,14 @@ pub struct Planner<'a> {
     pub target: Target,
     pub ambition: Ambition,
     choices: &'a [(String, i64)],
+    /// The editor's kernel has only the top-level statement that is being scheduled. The others are here.
+    parts: Parts,
+    /// The names of the kernel's variables and arrays, and of those among them that a caller can set.
+    taken: FxHashSet<Name>,
+    settable: FxHashSet<Name>,
     state: State,
 }
 
-#[derive(Clone)]
 struct State {
     editor: Editor,
     steps: Vec<Step>,
@@ -29,6 +34,7 @@ struct State {
     remarks: Vec<String>,
     /// The names of the loops that the steps made. Each stands for one loop and the copies that cuts make of it.
     made: FxHashSet<Name>,
+    made_in_order: Vec<Name>,
 }
 
 fn named(name: &Name) -> Named {
@@ -46,9 +52,23 @@ impl<'a> Planner<'a> {
         let mut editor = Editor::new(kernel, options.target.kind(), options.strict);
         editor.tell_loops_apart();
         let sizes = Sizes::new(&editor.kernel, facts);
-        let (steps, tunables, remarks, made) = Default::default();
-        let state = State { editor, steps, tunables, remarks, made };
-        Planner { facts, sizes, target: options.target, ambition, choices, state }
+        let parts = Parts::take(&mut editor.kernel);
+        let vars = editor.kernel.vars.iter().map(|var| (&var.name, var.is_input()));
+        let names = vars.chain(kernel.arrays.iter().map(|array| (&array.name, array.intent().is_some())));
+        let taken = names.clone().map(|name| name.0.clone()).collect();
+        let inputs = names.filter(|name| name.1).map(|name| name.0);
+        let settable = inputs.chain(kernel.fixed.iter().map(|fixed| &fixed.0)).cloned().collect();
+        let (steps, tunables, remarks, made, made_in_order) = Default::default();
+        let state = State { editor, steps, tunables, remarks, made, made_in_order };
+        Planner { facts, sizes, target: options.target, ambition, choices, parts, taken, settable, state }
+    }
+
+    /// Calls `schedule` on each outermost loop, with the top-level statement that holds it as the kernel's body.
+    pub fn each_nest(&mut self, mut schedule: impl FnMut(&mut Self, VarId)) {
+        for at in 0..self.parts.count() {
+            self.parts.open(&mut self.state.editor.kernel, at);
+            super::band::outermost_loops(&self.kernel().body).into_iter().for_each(|var| schedule(self, var));
+        }
     }
 
     pub fn finish(self) -> (Vec<Tunable>, Vec<Step>, Vec<String>) {
@@ -95,20 +115,24 @@ impl<'a> Planner<'a> {
 
     /// Runs some steps, and takes all of them back unless all succeed.
     pub fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let before = self.state.clone();
+        let State { editor, steps: taken, tunables, remarks, made_in_order, .. } = &self.state;
+        let (checkpoint, lengths) =
+            (editor.checkpoint(), [taken.len(), tunables.len(), remarks.len(), made_in_order.len()]);
         let outcome = steps(self);
         if outcome.is_none() {
-            self.state = before;
+            let State { editor, steps, tunables, remarks, made, made_in_order } = &mut self.state;
+            editor.roll_back(checkpoint);
+            steps.truncate(lengths[0]);
+            tunables.truncate(lengths[1]);
+            remarks.truncate(lengths[2]);
+            made_in_order.drain(lengths[3]..).for_each(|name| _ = made.remove(&name));
         }
         outcome
     }
 
     /// The value of a tunable parameter. All nests share it; its default is the first that any of them asks for.
     pub fn choose(&mut self, name: &str, default: i64, others: &[i64]) -> i64 {
-        let is_taken = self.kernel().fixed.iter().any(|fixed| &*fixed.0 == name)
-            || self.kernel().vars.iter().any(|var| var.is_input() && &*var.name == name)
-            || self.kernel().arrays.iter().any(|array| array.intent().is_some() && &*array.name == name);
-        if is_taken {
+        if self.settable.contains(name) {
             return self.choose(&format!("{name}_"), default, others);
         }
         let given = self.choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1);
@@ -137,10 +161,12 @@ impl<'a> Planner<'a> {
         walk::each(&self.kernel().body, &mut |stmt| {
             namesakes.extend(stmt.as_loop().map(|turns| turns.var).filter(|&other| self.kernel()[other].name == name));
         });
-        if self.state.made.contains(&name) || namesakes.iter().all(|&other| other == var) {
+        if self.state.made.contains(&name) || (!self.parts.holds(&name) && namesakes.iter().all(|&other| other == var))
+        {
             return vec![reference(None)];
         }
-        (0..namesakes.len()).rev().filter(|&at| namesakes[at] == var).map(|at| reference(Some(at + 1))).collect()
+        let first = self.parts.before(&name) + 1;
+        (0..namesakes.len()).rev().filter(|&at| namesakes[at] == var).map(|at| reference(Some(first + at))).collect()
     }
 
     fn only_references(&self, vars: &[VarId]) -> Option<Vec<LoopRef>> {
@@ -150,7 +176,7 @@ impl<'a> Planner<'a> {
 
     fn step(&mut self, directive: Directive, reason: &str) -> Option<()> {
         let step = Step { directive, span: Span::NONE, reason: (!reason.is_empty()).then(|| reason.to_owned()) };
-        self.state.editor.apply(&step).ok()?;
+        self.state.editor.apply(&Step { directive: self.parts.within(&step.directive), ..step.clone() }).ok()?;
         self.state.steps.push(step);
         Some(())
     }
@@ -160,14 +186,20 @@ impl<'a> Planner<'a> {
     }
 
     fn fresh(&mut self, wanted: &str) -> Name {
-        let is_free = |name: &String| {
-            !print::is_reserved(name)
-                && !self.state.made.contains(name.as_str())
-                && self.kernel().vars.iter().all(|var| *var.name != **name)
-                && self.kernel().arrays.iter().all(|array| *array.name != **name)
+        let numbered = |number: u64| if number == 1 { wanted.to_owned() } else { format!("{wanted}{number}") };
+        let is_free = |number: u64| {
+            let name = numbered(number);
+            !print::is_reserved(&name) && !self.state.made.contains(&*name) && !self.taken.contains(&*name)
         };
-        let numbered = (2..).map(|number| format!("{wanted}{number}"));
-        let name: Name = [wanted.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default().into();
+        // The numbers are used in order, so bisection finds the first free one.
+        let mut free = (0..63).map(|bits| 1 << bits).find(|&number| is_free(number)).unwrap_or(u64::MAX);
+        let mut used = free / 2;
+        while used + 1 < free {
+            let middle = used.midpoint(free);
+            *(if is_free(middle) { &mut free } else { &mut used }) = middle;
+        }
+        let name = Name::from(numbered(free));
+        self.state.made_in_order.push(name.clone());
         self.state.made.insert(name.clone());
         name
     }
@@ -245,7 +277,7 @@ impl<'a> Planner<'a> {
 
     /// A limit holds for every launch, so it is set only for a kernel of one nest.
     pub fn limit(&mut self, limit: Limit, amount: i64, reason: &str) -> Option<()> {
-        if amount == 0 || super::band::outermost_loops(&self.kernel().body).len() > 1 {
+        if amount == 0 || self.parts.holds_loops() || super::band::outermost_loops(&self.kernel().body).len() > 1 {
             return Some(());
         }
         self.step(Directive::Limit(limit, amount), reason)
@@ -255,10 +287,18 @@ impl<'a> Planner<'a> {
     pub fn proves(&self, var: VarId) -> Option<()> {
         let name = self.name(var);
         let is_it = |stmt: &Stmt| stmt.as_loop().is_some_and(|turns| self.kernel()[turns.var].name == name);
-        let mut scope = Scope::default();
-        for stmt in &self.kernel().body {
-            if stmt.any(&mut |stmt| is_it(stmt)) {
+        self.proves_around(&is_it, &self.kernel().body, Scope::default())
+    }
+
+    /// Proves the chosen loops, and the bound loops around them, with all that they hold.
+    fn proves_around(&self, chosen: &impl Fn(&Stmt) -> bool, body: &[Stmt], mut scope: Scope) -> Option<()> {
+        for stmt in body {
+            let holds_one = stmt.any(&mut |stmt| chosen(stmt));
+            if holds_one && (chosen(stmt) || stmt.as_loop().is_some_and(|turns| turns.binding.is_some())) {
                 crate::directives::bind::prove_within(self.kernel(), std::slice::from_ref(stmt), &scope).ok()?;
+            } else if holds_one {
+                let mut blocks = stmt.blocks().enumerate();
+                blocks.try_for_each(|(number, block)| self.proves_around(chosen, block, scope.inside(stmt, number)))?;
             }
             scope = scope.after(stmt);
         }
