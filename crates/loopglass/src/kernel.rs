@@ -66,6 +66,11 @@ impl Kernel {
         self.source.items().schedules.iter().filter(|block| &*block.kernel == self.name())
     }
 
+    /// The names of the file's schedules for this kernel.
+    pub fn schedule_names(&self) -> impl Iterator<Item = &str> {
+        self.schedules().map(|block| &*block.name)
+    }
+
     /// This kernel under the schedule of that name, or under the automatic one for `auto`.
     pub fn with_schedule(&self, name: &str) -> Result<Kernel> {
         match self.schedules().find(|block| &*block.name == name) {

@@ -68,6 +68,12 @@ impl Source {
         &self.0.file
     }
 
+    /// The names of its kernels, in the order of the text.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.items().kernels.iter().map(|kernel| &*kernel.name)
+    }
+
+    /// The kernel of this name, under its default schedule.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let kernels = &self.items().kernels;
         match kernels.iter().position(|kernel| &*kernel.name == name) {

@@ -1,0 +1,121 @@
+//! What is done with an input, and what must hold of the result.
+
+use std::io::sink;
+use std::sync::LazyLock;
+
+use loopglass::npy::{self, Archive};
+use loopglass::{Inputs, Source, Stage};
+use loopglass_inspect::check::{Config, Rule};
+use loopglass_inspect::diff::{self, Diff};
+use loopglass_inspect::render::{self, Format, Style};
+use loopglass_inspect::{Options, cuda_source, decode, explain, read_bytes, read_cubin};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Target {
+    Language,
+    Rules,
+    Logs,
+    Profiles,
+    Loopy,
+    Fatbins,
+    Cubins,
+    Ptx,
+    Arrays,
+}
+
+/// A result or a refusal, in words.
+type Outcome = Result<String, Box<dyn std::error::Error>>;
+
+impl Target {
+    pub fn is_text(self) -> bool {
+        !matches!(self, Target::Fatbins | Target::Cubins | Target::Arrays)
+    }
+
+    /// Says how reading the input ended.
+    pub fn read(self, bytes: &[u8]) -> String {
+        let text = || String::from_utf8_lossy(bytes);
+        let outcome = match self {
+            Target::Language => language(&text()),
+            Target::Rules => rules(&text()),
+            Target::Logs | Target::Profiles | Target::Fatbins | Target::Cubins => inspect(bytes),
+            Target::Loopy => loopy(&text()),
+            Target::Ptx => ptx(&text()),
+            Target::Arrays => arrays(bytes),
+        };
+        outcome.unwrap_or_else(|refusal| refusal.to_string())
+    }
+}
+
+/// The text's length picks the kernel, the schedule and the stage, so that each is reached at the cost of one.
+fn language(text: &str) -> Outcome {
+    let (source, pick) = (Source::parse(text)?, text.len());
+    let kernels: Vec<&str> = source.kernel_names().collect();
+    let kernel = source.kernel(kernels.get(pick % kernels.len().max(1)).ok_or("no kernel")?)?;
+    let schedules: Vec<&str> = kernel.schedule_names().chain(["auto"]).collect();
+    let kernel = kernel.with_schedule(schedules[pick / 7 % schedules.len()])?;
+    let outline = kernel.outline(None, &Inputs::new())?;
+    let show = |stage| outline.show(stage, kernel.target_for(stage, None, Some(90))?);
+    if let Err(error) = Source::parse(show(Stage::Typed)?) {
+        assert!(error.to_string().contains("deep"), "the typed stage does not parse again: {error}");
+    }
+    show([Stage::Listing, Stage::C, Stage::Cuda][pick / 5 % 3])?;
+    Ok(format!("compiled {}", kernel.name()))
+}
+
+fn rules(text: &str) -> Outcome {
+    for rule in text.split(['\n', '"']).flat_map(Rule::list).flatten() {
+        assert_eq!(rule.to_string().parse(), Ok(rule));
+    }
+    Ok(Config::parse(text, "loopglass.toml").map(|_| String::new())?)
+}
+
+/// Reads an input as `loopglass inspect` does, unless that would start one of NVIDIA's compilers. Whatever is read must
+/// print and compare, and its JSON must read back.
+fn inspect(bytes: &[u8]) -> Outcome {
+    if cuda_source(bytes).is_some() || decode(bytes).is_some_and(|text| text.contains(".version")) {
+        return Ok(String::new());
+    }
+    let report = read_bytes(bytes.to_vec(), "input", &Options::default())?;
+    for format in [Format::Table, Format::Csv] {
+        render::kernel_report(&report, &Style { format, ..Style::default() }, false, &mut sink())?;
+    }
+    let mut json = Vec::new();
+    render::write_json(&report, &mut json)?;
+    let saved = read_bytes(json, "saved", &Options::default()).unwrap();
+    assert_eq!((saved.kernels.len(), saved.measurements.len()), (report.kernels.len(), report.measurements.len()));
+    let outcome = match report.problems.first() {
+        Some(problem) => problem.message.clone(),
+        None => format!("{}{}", "k".repeat(report.kernels.len() % 30), "m".repeat(report.measurements.len() % 30)),
+    };
+    diff::write(&Diff::new(report, saved), &Style::default(), &mut sink())?;
+    Ok(outcome)
+}
+
+fn loopy(text: &str) -> Outcome {
+    let imported = loopglass_loopy::import(text, &Default::default())?;
+    for kernel in &imported {
+        Source::parse(kernel.text.as_str())?;
+    }
+    Ok(imported.iter().map(|kernel| kernel.name.as_str()).collect())
+}
+
+/// Explains the stack frames of `seed.cu` with this as their PTX.
+fn ptx(text: &str) -> Outcome {
+    static CUBIN: LazyLock<Vec<u8>> = LazyLock::new(|| crate::seeds::compiled(&["-cubin"]).unwrap());
+    let mut report = read_cubin(CUBIN.clone(), Some(text.to_owned()), "input")?;
+    explain::explain(&mut report)?;
+    Ok(report.kernels.iter().flat_map(|kernel| kernel.causes.iter().flatten()).map(|cause| &*cause.cause).collect())
+}
+
+fn arrays(bytes: &[u8]) -> Outcome {
+    if bytes.starts_with(b"PK") {
+        let mut archive = Archive::from_bytes(bytes.to_vec(), "input")?;
+        archive.names().iter().try_for_each(|name| archive.read(name).map(drop))?;
+        return Ok(String::new());
+    }
+    let (array, mut saved) = (npy::from_bytes(bytes, "input")?, Vec::new());
+    npy::write(&array, &mut saved)?;
+    let again = npy::from_bytes(&saved, "saved").unwrap();
+    assert_eq!((again.ty(), again.shape()), (array.ty(), array.shape()));
+    Ok(array.to_string())
+}
