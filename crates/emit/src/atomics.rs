@@ -16,6 +16,32 @@ impl Unit<'_> {
         })
     }
 
+    /// The same on a GPU, where each run of neighbouring lanes with one target first combines its values. Sorted
+    /// particles and the rows of a sparse matrix make such runs, whose atomics would otherwise queue up.
+    pub(crate) fn merged_atomic(&mut self, op: Op, ty: Scalar, address: Code, value: Code) -> Code {
+        self.helper(&format!("merged_{}_{ty}", word(op)), [address, value], |unit| {
+            let combined = unit.combined(op, ty, Code::atom("other"));
+            let atomic = unit.atomic(op, ty, Code::atom("target"), Code::atom("value"));
+            let body = format!(
+                "if (__activemask() == ~0u) {{\n    \
+                     const u32 starts = 1u | __ballot_sync(~0u, __shfl_up_sync(~0u, (u64)target, 1) != (u64)target);\n    \
+                     if (starts != ~0u) {{\n        \
+                         const u32 lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;\n        \
+                         const u32 left = __ffs((starts >> 1 | 0x80000000u) >> lane);\n\
+                 #pragma unroll 1\n        \
+                         for (u32 apart = 1; apart < 32; apart *= 2) {{\n            \
+                             const {ty} other = __shfl_down_sync(~0u, value, apart);\n            \
+                             if (apart < left) value = {combined};\n        \
+                         }}\n        \
+                         if (!(starts >> lane & 1)) return;\n    \
+                     }}\n\
+                 }}\n\
+                 {atomic};"
+            );
+            ("void", format!("{ty}* target, {ty} value"), body)
+        })
+    }
+
     fn combined(&mut self, op: Op, ty: Scalar, old: Code) -> Code {
         self.apply(op, ty, false, vec![old, Code::atom("value")])
     }

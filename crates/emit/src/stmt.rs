@@ -229,7 +229,13 @@ impl<'u, 'a> Body<'u, 'a> {
 
     fn accumulate(&mut self, target: &Access, op: Op, value: &Expr) -> String {
         let (place, ty, value) = (self.place(target), value.ty(), self.expr(value));
-        if self.kernel()[target.array].space != Space::Private {
+        let space = &self.kernel()[target.array].space;
+        // Shared memory adds integers as fast as lanes could compare their targets.
+        let is_slow = ty.bytes() >= 4 && (*space != Space::Shared || ty.is_float());
+        let scatters = target.indices.iter().any(|index| known(index, &self.known).divergent);
+        if *space != Space::Private && self.unit.is_cuda() && is_slow && scatters {
+            return self.unit.merged_atomic(op, ty, place.prefixed("&"), value).text;
+        } else if *space != Space::Private {
             return self.unit.atomic(op, ty, place.prefixed("&"), value).text;
         }
         let args = vec![self.load(target), value];

@@ -54,12 +54,13 @@ pub enum Directive {
     Reorder(Vec<LoopRef>),
     Collapse { loops: Vec<LoopRef>, into: Named },
     Fission { target: LoopRef, after: Named },
-    Merge { first: Named, second: Named },
+    Merge([LoopRef; 2]),
     Bind { target: LoopRef, binding: Binding },
     Unroll { target: LoopRef, amount: Unroll },
     Stage { array: Named, at: LoopRef, memory: Memory, pad: i64, ahead: i64 },
     Reduce { target: LoopRef, method: Method },
     Limit(Limit, i64),
+    Assume { size: Named, most: i64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

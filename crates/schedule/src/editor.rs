@@ -7,7 +7,7 @@ use loopglass_ir::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::directives::{bind, collapse, fission, merge, reduce, reorder, split, stage, unroll};
+use crate::directives::{assume, bind, collapse, fission, merge, reduce, reorder, split, stage, unroll};
 
 pub type Outcome<T = ()> = Result<T, Diagnostic>;
 
@@ -63,13 +63,14 @@ impl Editor {
             Directive::Reorder(order) => reorder::reorder(self, order),
             Directive::Collapse { loops, into } => collapse::collapse(self, loops, into),
             Directive::Fission { target, after } => fission::fission(self, target, after),
-            Directive::Merge { first, second } => merge::merge(self, first, second),
+            Directive::Merge([first, second]) => merge::merge(self, first, second),
             Directive::Bind { target, binding } => bind::bind(self, target, *binding, span),
             Directive::Unroll { target, amount } => unroll::unroll(self, target, *amount),
             Directive::Stage { array, at, memory, pad, ahead } => {
                 stage::stage(self, array, at, *memory, [*pad, *ahead], span)
             }
             Directive::Reduce { target, method } => reduce::reduce(self, target, *method),
+            Directive::Assume { size, most } => assume::assume(self, size, *most, span),
             Directive::Limit(limit, amount) => self.limit(*limit, *amount),
         };
         outcome.map_err(|mut refusal| {

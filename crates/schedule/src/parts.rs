@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use loopglass_ir::{Directive, Kernel, LoopRef, Name, Stmt, StmtKind, VarId, walk};
 use rustc_hash::FxHashMap;
 
+#[derive(Default)]
 pub struct Parts {
     /// What has become of each statement.
     parts: Vec<Vec<Stmt>>,
@@ -32,14 +33,16 @@ fn references(directive: &mut Directive) -> &mut [LoopRef] {
         }
         Stage { at: target, .. } | Reduce { target, .. } => std::slice::from_mut(target),
         Reorder(loops) | Collapse { loops, .. } => loops,
-        Merge { .. } | Limit(..) => &mut [],
+        // A name without a number may be a label.
+        Merge(pair) if pair.iter().all(|wanted| wanted.occurrence.is_some()) => pair,
+        Merge(_) | Limit(..) | Assume { .. } => &mut [],
     }
 }
 
 impl Parts {
     /// Takes the kernel's body.
     pub fn take(kernel: &mut Kernel) -> Parts {
-        let mut parts = Parts { parts: Vec::new(), holders: Default::default(), lets: Default::default(), open: None };
+        let mut parts = Parts::default();
         for (at, stmt) in std::mem::take(&mut kernel.body).into_iter().enumerate() {
             if let StmtKind::Let { var, value } = &stmt.kind
                 && !value.ty().is_float()

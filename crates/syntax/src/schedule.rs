@@ -53,6 +53,7 @@ fn step<'a>(elaborator: &mut Elaborator<'a>, written: &'a ast::Step) -> Outcome<
         Directive::Split { factor: Factor::By(amount) | Factor::Count(amount), .. }
         | Directive::Unroll { amount: Unroll::By(amount), .. }
         | Directive::Limit(_, amount) => (vec![amount], 1),
+        Directive::Assume { most, .. } => (vec![most], 0),
         Directive::Stage { pad, ahead, .. } => (vec![pad, ahead], 0),
         _ => (Vec::new(), 0),
     };

@@ -12,7 +12,7 @@ mod owner;
 mod ring;
 mod tile;
 
-use loopglass_analysis::{Prover, Relation, Scope, Site, window};
+use loopglass_analysis::{Prover, Ranges, Relation, Scope, Site, window};
 use loopglass_ir::{
     Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Op, Scalar, Space, Stage, Stmt, StmtKind, Value, number,
     walk,
@@ -29,6 +29,7 @@ use crate::nests;
 
 /// The most that one thread may stage in registers; past a few hundred bytes it is local memory already.
 const MOST_IN_REGISTERS: i64 = 4096;
+const LONGEST_AXIS: i64 = 1 << 20;
 
 pub fn make_copies(cx: &mut Lowering, job: &mut Job) -> Outcome {
     let shares = |stmt: &Stmt| {
@@ -134,13 +135,20 @@ impl Stager<'_, '_> {
         let (name, ty, span) = (kernel[stage.array].name.clone(), kernel[stage.array].ty, first.access.span);
         let in_registers = stage.memory == Memory::Registers;
         let apart = if in_registers { own_parts(kernel, self.block, &sites, scope)? } else { Axes::new() };
-        let window = window(kernel, &sites, scope, &apart.iter().map(|&axis| self.block.var(axis)).collect::<Vec<_>>());
+        let mut window =
+            window(kernel, &sites, scope, &apart.iter().map(|&axis| self.block.var(axis)).collect::<Vec<_>>());
+        // An axis that is taken whole may still have a bound, from `where` or `assume`.
+        let ranges = Ranges::new(kernel);
+        for extent in &mut window {
+            let most = i64::try_from(ranges.of(&extent.length).high).ok().filter(|&most| most <= LONGEST_AXIS);
+            extent.length = most.map_or(extent.length.clone(), Expr::int);
+        }
         if let Some(axis) = window.iter().position(|extent| extent.length.as_int().is_none()) {
             return Err(Diagnostic::new(format!(
                 "the part of `{name}` that one turn touches has no constant bound on axis {axis}"
             ))
             .label(span, "accessed here")
-            .help("split the loops that run along that axis, and stage at the outer ones"));
+            .help("split the loops that run along that axis, and stage at the outer ones; or `assume` a bound on its size"));
         }
         let mut order: Vec<usize> = (0..window.len()).collect();
         if layout.unit_axis(window.len()) == Some(0) {

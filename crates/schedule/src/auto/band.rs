@@ -149,14 +149,14 @@ pub fn axes(planner: &Planner, turns: &Loop, scope: &Scope) -> Vec<Axis> {
     chain(turns, scope).into_iter().map(axis).collect()
 }
 
-fn axes_at(planner: &Planner, var: VarId) -> Option<Vec<Axis>> {
+pub fn axes_at(planner: &Planner, var: VarId) -> Option<Vec<Axis>> {
     let (stmt, scope) = planner.locate(var)?;
     Some(axes(planner, stmt.as_loop()?, &scope))
 }
 
 impl Band {
-    /// The leading loops of a perfect nest that can run in parallel. Parallel loops alone are a band if there are
-    /// enough turns of them, since they need no combining.
+    /// The leading loops of a perfect nest that can run in parallel. If the first is parallel, the band ends before the
+    /// first that is not, since parallel loops need no combining.
     pub fn of(mut axes: Vec<Axis>) -> Band {
         let first = axes[0].kind.clone();
         let parallel = axes.iter().take_while(|axis| axis.kind == Kind::Parallel).count();
@@ -174,9 +174,15 @@ impl Band {
     /// The band at a loop, after each parallel loop of its nest that can has risen above those that are not.
     pub fn gather(planner: &mut Planner, mut var: VarId) -> Option<Band> {
         let (mut axes, mut tried) = (axes_at(planner, var)?, Vec::new());
+        let parallel: Vec<Axis> = axes.iter().filter(|axis| axis.kind == Kind::Parallel).cloned().collect();
+        // Short loops rise only if together they fill a warp, and so spare the atomics of a reduction around them.
+        let fill_warp = axes[0].method() == Some(Method::Atomic)
+            && volume(&parallel).is_some_and(|turns| (32..=1024).contains(&turns));
         loop {
             let barrier = axes.iter().position(|axis| axis.kind != Kind::Parallel).unwrap_or(axes.len());
-            let wanted = |axis: &&Axis| axis.kind == Kind::Parallel && !axis.is_short() && !tried.contains(&axis.var);
+            let wanted = |axis: &&Axis| {
+                axis.kind == Kind::Parallel && (fill_warp || !axis.is_short()) && !tried.contains(&axis.var)
+            };
             let Some(rising) = axes[barrier..].iter().find(wanted).map(|axis| axis.var) else {
                 return Some(Band::of(axes));
             };

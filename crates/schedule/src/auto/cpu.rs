@@ -1,6 +1,6 @@
 //! Maps a band onto a CPU: its outer loops go to cores, and the loop that runs along memory to SIMD lanes.
 
-use loopglass_ir::{Binding, Memory, Method, Target, Unroll, VarId};
+use loopglass_ir::{Binding, Factor, Memory, Method, Target, Unroll, VarId};
 
 use super::Ambition;
 use super::band::{self, Axis, Band, Kind};
@@ -21,11 +21,13 @@ const LANES: i64 = 16;
 pub fn map(planner: &mut Planner, band: Band, taken: u8) {
     let Some(survey) = Survey::new(planner, &band) else { return };
     let (top, ambitious) = (band.axes[0].var, planner.ambition == Ambition::Full);
-    let few = band::volume(&survey.axes).is_some_and(|turns| turns < 16);
+    let few =
+        band::volume(&survey.axes).is_some_and(|turns| turns < 16) && survey.deep_reduction(planner, 16).is_none();
     let is_long = |team: &Team| band::volume(&team.axes).is_none_or(|turns| turns >= 1 << 14);
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious);
-    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 5] = [
+    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 6] = [
         &|planner| contract(planner, contraction.as_ref()?),
+        &|planner| down_columns(planner, &survey).filter(|_| ambitious),
         &|planner| transposition(planner, &survey).filter(|_| ambitious),
         &|planner| lanes_inside(planner, &survey).filter(|_| ambitious),
         &|planner| lanes_along(planner, &survey, ambitious),
@@ -82,6 +84,11 @@ fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Optio
     if survey.method().is_some_and(|method| method != Method::Tree) {
         return in_pieces(planner, survey, ambitious);
     }
+    // Each lane would walk a row of its own, and the caches do better with one row at a time.
+    let walks_rows = |&var: &VarId| !survey.rows_walked_by(planner.kernel(), var).is_empty();
+    if survey.method().is_none() && planner.inner_loops(survey.innermost).iter().any(walks_rows) {
+        return None;
+    }
     band::free_accumulations(planner, &survey.axes)?;
     planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
     let (mut outer, mut run) = survey.axes.split_at(survey.axes.len() - run_length(planner, survey, &survey.axes));
@@ -112,11 +119,12 @@ fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Optio
 /// Scatters and scans: each core takes a piece, in order.
 fn in_pieces(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<VarId> {
     band::free_accumulations(planner, &survey.axes)?;
-    let staged = if ambitious { survey.small_targets(planner.kernel(), MOST_STAGED_BYTES) } else { Vec::new() };
+    let staged = if ambitious { survey.small_targets(planner, MOST_STAGED_BYTES) } else { Vec::new() };
     let scans = survey.method() == Some(Method::Scan);
     let all = if scans { planner.collapse(&band::vars(&survey.axes), "")? } else { survey.axes[0].var };
+    let inner = if scans { Some(1) } else { band::volume(&survey.axes[1..]) };
     let usual =
-        if survey.axes.len() > 1 && !scans { 1 } else { piece(survey, 1) * if staged.is_empty() { 1 } else { 8 } };
+        inner.map_or(1, |inner| (piece(survey, 1) * if staged.is_empty() { 1 } else { 8 } / inner.max(1)).max(1));
     let length = planner.choose("PIECE", usual, &[1024, 8192, 65536]).max(1);
     let (pieces, _) = planner.split(
         all,
@@ -126,6 +134,7 @@ fn in_pieces(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<
     )?;
     planner.bind(pieces, Binding::Cores, "")?;
     staged.into_iter().try_for_each(|array| {
+        planner.bound_extents(array)?;
         planner.stage(array, pieces, Memory::Shared, [0, 0], "a core adds up its own part first")
     })?;
     Some(pieces)
@@ -162,6 +171,20 @@ fn lanes_inside(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     }
     planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
     bind_cores(planner, &survey.axes)
+}
+
+/// A long reduction under a band of few turns goes outermost, and each core adds up a part of it.
+fn down_columns(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let team = survey.deep_reduction(planner, 64 * ENOUGH_PIECES)?;
+    band::free_accumulations(planner, &team.axes)?;
+    let terms = planner.collapse(&band::vars(&team.axes), "")?;
+    let pieces = Factor::Count(planner.choose("PARTS", ENOUGH_PIECES / 2, &[32, 512]).max(1));
+    let (pieces, terms) =
+        planner.split_as(terms, pieces, ["piece", "turn"], "the outer loops alone are too short for all cores")?;
+    planner.reorder(&[&[pieces, terms], &band::vars(&survey.axes)[..]].concat(), "")?;
+    planner.bind(pieces, Binding::Cores, "")?;
+    planner.bind(survey.along().var, Binding::Lanes, "it runs along memory")?;
+    Some(pieces)
 }
 
 fn cores_only(planner: &mut Planner, survey: &Survey) -> Option<VarId> {

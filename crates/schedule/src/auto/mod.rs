@@ -1,6 +1,6 @@
 //! The automatic scheduler. It writes the same directives as a user, and they are proved like a user's.
 //!
-//! 1. Each outermost loop is classified ([`band`]): parallel, a reduction, a scatter, a scan, or serial.
+//! 1. Neighbouring nests are merged ([`fuse`]), and each is classified ([`band`]): parallel, a reduction, a scatter, a scan, or serial.
 //! 2. Parallel loops rise out of serial ones where they can. A loop that stays serial runs around launches.
 //! 3. The band of loops that remains is mapped by [`gpu`] or [`cpu`], by the strides of its accesses ([`traffic`]).
 //!
@@ -9,6 +9,7 @@
 mod band;
 mod contraction;
 mod cpu;
+mod fuse;
 mod gpu;
 mod planner;
 mod sizes;
@@ -38,6 +39,8 @@ pub fn automatic(
 ) -> Schedule {
     let mut planner = Planner::new(kernel, facts, options, choices, ambition);
     if ambition != Ambition::Serial {
+        let loops = band::outermost_loops(&planner.kernel().body);
+        fuse::fuse(&mut planner, loops);
         planner.each_nest(|planner, var| schedule_nest(planner, var, 0));
     }
     let (tunables, steps, remarks) = planner.finish();
@@ -54,7 +57,8 @@ fn schedule_nest(planner: &mut Planner, var: VarId, taken: u8) {
         if planner.device() == DeviceKind::Gpu && taken == 0 && gpu::in_one_block(planner, var) {
             return;
         }
-        return planner.inner_loops(var).into_iter().for_each(|inner| schedule_nest(planner, inner, taken));
+        let inner = fuse::fuse(planner, planner.inner_loops(var));
+        return inner.into_iter().for_each(|inner| schedule_nest(planner, inner, taken));
     }
     match planner.device() {
         DeviceKind::Gpu => gpu::map(planner, band, taken),

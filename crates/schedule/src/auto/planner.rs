@@ -52,7 +52,7 @@ impl<'a> Planner<'a> {
         let mut editor = Editor::new(kernel, options.target.kind(), options.strict);
         editor.tell_loops_apart();
         let sizes = Sizes::new(&editor.kernel, facts);
-        let parts = Parts::take(&mut editor.kernel);
+        let parts = Parts::default();
         let vars = editor.kernel.vars.iter().map(|var| (&var.name, var.is_input()));
         let names = vars.chain(kernel.arrays.iter().map(|array| (&array.name, array.intent().is_some())));
         let taken = names.clone().map(|name| name.0.clone()).collect();
@@ -65,6 +65,7 @@ impl<'a> Planner<'a> {
 
     /// Calls `schedule` on each outermost loop, with the top-level statement that holds it as the kernel's body.
     pub fn each_nest(&mut self, mut schedule: impl FnMut(&mut Self, VarId)) {
+        self.parts = Parts::take(&mut self.state.editor.kernel);
         for at in 0..self.parts.count() {
             self.parts.open(&mut self.state.editor.kernel, at);
             super::band::outermost_loops(&self.kernel().body).into_iter().for_each(|var| schedule(self, var));
@@ -214,10 +215,13 @@ impl<'a> Planner<'a> {
 
     /// The new loops are named after the old one and their `roles`: `i_block`, `i_thread`.
     pub fn split(&mut self, var: VarId, by: i64, roles: [&str; 2], reason: &str) -> Option<(VarId, VarId)> {
+        self.split_as(var, Factor::By(by), roles, reason)
+    }
+
+    pub fn split_as(&mut self, var: VarId, factor: Factor, roles: [&str; 2], reason: &str) -> Option<(VarId, VarId)> {
         let old = self.name(var);
         let stem = if self.state.made.contains(&old) { old.rsplit_once('_').map_or(&*old, |cut| cut.0) } else { &old };
         let [outer, inner] = roles.map(|role| self.fresh(&format!("{stem}_{role}")));
-        let factor = Factor::By(by);
         self.step_on(var, reason, |target| Directive::Split {
             target,
             factor,
@@ -249,6 +253,25 @@ impl<'a> Planner<'a> {
             return Some(());
         }
         self.step(Directive::Reorder(self.only_references(vars)?), reason)
+    }
+
+    /// Gives the merged loop.
+    pub fn merge(&mut self, loops: [VarId; 2], reason: &str) -> Option<VarId> {
+        let mut pair = <[LoopRef; 2]>::try_from(self.only_references(&loops)?).ok()?;
+        // A bare name would be taken for a label of the same spelling.
+        pair.iter_mut().for_each(|loop_ref| _ = loop_ref.occurrence.get_or_insert(1));
+        self.step(Directive::Merge(pair), reason)?;
+        Some(VarId(self.kernel().vars.len() as u32 - 1))
+    }
+
+    /// Bounds each size in an array's extents by the power of two at or above its value.
+    pub fn bound_extents(&mut self, array: ArrayId) -> Option<()> {
+        let mut sizes = Vec::new();
+        self.kernel()[array].extents.iter().for_each(|extent| extent.each(&mut |part| sizes.extend(part.as_var())));
+        sizes.into_iter().try_for_each(|size| {
+            let most = (self.sizes.value(&self.kernel().read(size))? as u64).next_power_of_two() as i64;
+            self.step(Directive::Assume { size: named(&self.name(size)), most }, "")
+        })
     }
 
     pub fn bind(&mut self, var: VarId, binding: Binding, reason: &str) -> Option<()> {

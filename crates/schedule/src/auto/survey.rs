@@ -1,7 +1,7 @@
 //! What both devices want to know of a band: which loop runs along memory, and what its body offers.
 
 use loopglass_analysis::Scope;
-use loopglass_ir::{ArrayId, Kernel, Method, Stmt, StmtKind, VarId, walk};
+use loopglass_ir::{ArrayId, Expr, Kernel, Method, Stmt, StmtKind, VarId, walk};
 
 use super::band::{self, Axis, Band, Kind, SHORT};
 use super::planner::Planner;
@@ -134,7 +134,7 @@ impl Survey {
         }
         let inside: Vec<&Touch> =
             self.touches.iter().filter(|touch| !touch.local && touch.lies_in(turns.var)).collect();
-        let axes = arrange(kernel, band.axes, &inside, 32).0;
+        let axes = arrange(kernel, band.axes, &inside, 96).0;
         let work = count * planner.sizes.work(kernel, std::slice::from_ref(stmt), scope);
         self.teams.push(Team { turns: likely(&axes), axes, work });
         true
@@ -221,7 +221,7 @@ impl Survey {
         for touch in
             self.global().filter(|touch| !touch.site.writes && touch.stride(kernel, self.along().var) != Stride::Same)
         {
-            let constants: Vec<Option<i64>> = touch.indices.iter().map(loopglass_ir::Expr::as_int).collect();
+            let constants: Vec<Option<i64>> = touch.indices.iter().map(Expr::as_int).collect();
             if streams.len() < 64 && !streams.iter().any(|known| known.0 == touch.array() && known.1 == constants) {
                 streams.push((touch.array(), constants, touch.bytes()));
             }
@@ -229,19 +229,52 @@ impl Survey {
         streams.iter().map(|stream| stream.2).sum()
     }
 
-    /// The arrays of constant size, up to `most` bytes in all, into which every turn of the band accumulates and that
-    /// it uses in no other way.
-    pub fn small_targets(&self, kernel: &Kernel, most: i64) -> Vec<ArrayId> {
+    /// The arrays, up to `most` bytes in all, that are small enough for each block or core to accumulate into a copy.
+    pub fn small_targets(&self, planner: &Planner, most: i64) -> Vec<ArrayId> {
         let Kind::Reduces(Method::Atomic, arrays) = &self.axes[0].kind else { return Vec::new() };
-        let mut left = most;
+        let (kernel, mut left) = (planner.kernel(), most);
+        let length = |extent: &Expr| match extent.as_int() {
+            Some(length) => Some(length),
+            None => extent
+                .as_var()
+                .and(planner.sizes.value(extent))
+                .map(|length| (length as u64).next_power_of_two() as i64),
+        };
         let fits = |array: &ArrayId| {
-            let bytes = kernel[*array]
-                .len()
-                .filter(|&len| len > 1)
-                .map(|len| len.saturating_mul(kernel[*array].ty.bytes() as i64));
-            bytes.filter(|&bytes| bytes <= left).inspect(|bytes| left -= bytes).is_some()
+            let element = kernel[*array].ty.bytes() as i64;
+            let bytes =
+                kernel[*array].extents.iter().try_fold(element, |bytes, extent| bytes.checked_mul(length(extent)?));
+            bytes.filter(|bytes| (element + 1..=left).contains(bytes)).inspect(|bytes| left -= bytes).is_some()
         };
         arrays.iter().copied().filter(fits).collect()
+    }
+
+    /// The reduction that is a turn's only loop, if it is long, the band has fewer than `few` turns, and the band runs
+    /// along memory: the sums down the columns of a tall matrix.
+    pub fn deep_reduction(&self, planner: &Planner, few: i64) -> Option<&Team> {
+        let ([team], kernel) = (self.teams.as_slice(), planner.kernel()) else { return None };
+        let suits = band::volume(&self.axes).is_some_and(|turns| (SHORT..few).contains(&turns))
+            && self.method().is_none()
+            && team.turns >= 4096
+            && team.axes.iter().all(|axis| axis.method() == Some(Method::Tree))
+            && planner.inner_loops(self.innermost) == [team.axes[0].var]
+            && self.flat_cost(kernel) < self.team_cost(kernel, 32);
+        suits.then_some(team)
+    }
+
+    /// The arrays that a loop inside each turn runs along, while neighbouring turns of the band lie far apart in them.
+    pub fn rows_walked_by(&self, kernel: &Kernel, var: VarId) -> Vec<ArrayId> {
+        let inside = || self.global().filter(|touch| touch.lies_in(var));
+        let walks = |touch: &Touch| {
+            touch.count >= 64.0
+                && touch.stride(kernel, var).is_near()
+                && touch.stride(kernel, self.along().var).is_far()
+        };
+        let mut arrays: Vec<ArrayId> = inside().map(Touch::array).collect();
+        arrays.sort();
+        arrays.dedup();
+        arrays.retain(|&array| inside().filter(|touch| touch.array() == array).all(walks));
+        arrays
     }
 
     pub fn remark_on_serial_loops(&self, planner: &mut Planner) {

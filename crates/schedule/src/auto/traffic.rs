@@ -59,7 +59,7 @@ pub struct Touch {
     pub indices: Vec<Expr>,
     strides: Vec<Option<i64>>,
     pub element_bytes: f64,
-    /// How often it runs in one turn of the band.
+    /// How often it runs in one turn of the band, leaving out the loops in which it stands still: caches serve those.
     pub count: f64,
     /// Whether the array is declared inside the band's body.
     pub local: bool,
@@ -135,24 +135,27 @@ pub fn touches(planner: &Planner, body: &[Stmt], scope: &Scope) -> Vec<Touch> {
     let mut walker = Walker {
         planner,
         found: Vec::new(),
+        loops: Vec::new(),
         seen: FxHashSet::default(),
         locals: FxHashSet::default(),
         strides: FxHashMap::default(),
     };
-    walker.list(body, scope, 1.0);
+    walker.list(body, scope);
     walker.found
 }
 
 struct Walker<'a> {
     planner: &'a Planner<'a>,
     found: Vec<Touch>,
+    /// The loops around the current place, with their turns.
+    loops: Vec<(Option<VarId>, f64)>,
     seen: FxHashSet<(ArrayId, Vec<Expr>, bool)>,
     locals: FxHashSet<ArrayId>,
     strides: FxHashMap<ArrayId, Vec<Option<i64>>>,
 }
 
 impl Walker<'_> {
-    fn list(&mut self, body: &[Stmt], scope: &Scope, count: f64) {
+    fn list(&mut self, body: &[Stmt], scope: &Scope) {
         let (kernel, mut scope) = (self.planner.kernel(), scope.clone());
         let in_memory =
             |array: ArrayId| !kernel[array].extents.is_empty() && !matches!(kernel[array].space, Space::Constant(_));
@@ -167,11 +170,17 @@ impl Walker<'_> {
                 if self.seen.insert((array, indices.clone(), site.writes)) {
                     let strides = self.strides.entry(array).or_insert_with(|| strides(self.planner, array)).clone();
                     let (element_bytes, local) = (kernel[array].ty.bytes() as f64, self.locals.contains(&array));
-                    self.found.push(Touch { site, indices, strides, element_bytes, count, local });
+                    let mut touch = Touch { site, indices, strides, element_bytes, count: 1.0, local };
+                    let moves = |var: &Option<VarId>| var.is_none_or(|var| touch.stride(kernel, var) != Stride::Same);
+                    touch.count = self.loops.iter().filter(|(var, _)| moves(var)).map(|found| found.1).product();
+                    self.found.push(touch);
                 }
             }
             for (number, block) in stmt.blocks().enumerate().filter(|(_, block)| !block.is_empty()) {
-                self.list(block, &scope.inside(stmt, number), count * self.planner.sizes.repeats(kernel, stmt, &scope));
+                let repeats = self.planner.sizes.repeats(kernel, stmt, &scope);
+                self.loops.push((stmt.as_loop().map(|turns| turns.var), repeats));
+                self.list(block, &scope.inside(stmt, number));
+                self.loops.pop();
             }
             scope = scope.after(stmt);
         }

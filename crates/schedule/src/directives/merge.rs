@@ -1,30 +1,50 @@
 //! `merge`: joins two neighbouring loops, turn for turn by the value of their variables.
 
 use loopglass_analysis::{Prover, Relation, Scope, Site, sites};
-use loopglass_ir::{Diagnostic, Expr, Kernel, Loop, Named, Stmt, StmtKind, walk};
+use loopglass_ir::{Diagnostic, Expr, Kernel, Loop, LoopRef, Named, Stmt, StmtKind, walk};
 
-use crate::editor::{Editor, Outcome};
+use crate::editor::{Editor, Loops, Outcome};
 use crate::prepare::is_plain;
 
-pub fn merge(editor: &mut Editor, first: &Named, second: &Named) -> Outcome {
-    editor.check_label(first)?;
-    editor.check_label(second)?;
+/// One of the two: the loops with a label, or else those with a name.
+struct Side<'a> {
+    written: &'a LoopRef,
+    loops: Option<Loops>,
+}
+
+impl Side<'_> {
+    fn new<'a>(editor: &mut Editor, written: &'a LoopRef) -> Outcome<Side<'a>> {
+        let labelled = editor.check_label(&Named { name: written.name.clone(), span: written.span });
+        let loops = match (written.label.is_none() && written.occurrence.is_none()).then_some(labelled) {
+            Some(Ok(())) => None,
+            Some(Err(missing)) => Some(editor.find(written).map_err(|_| missing)?),
+            None => Some(editor.find(written)?),
+        };
+        Ok(Side { written, loops })
+    }
+
+    fn names(&self, stmt: &Stmt) -> bool {
+        stmt.as_loop().is_some_and(|turns| match &self.loops {
+            Some(loops) => loops.contains(&turns.var),
+            None => stmt.labels.contains(&self.written.name),
+        })
+    }
+}
+
+pub fn merge(editor: &mut Editor, first: &LoopRef, second: &LoopRef) -> Outcome {
+    let sides = [Side::new(editor, first)?, Side::new(editor, second)?];
     let mut body = std::mem::take(&mut editor.kernel.body);
-    let merged = merge_in(&mut editor.kernel, &mut body, &Scope::default(), [first, second]);
+    let merged = merge_in(&mut editor.kernel, &mut body, &Scope::default(), &sides);
     editor.kernel.body = body;
     if merged? {
         return Ok(());
     }
-    Err(Diagnostic::new(format!(
-        "`{}` and `{}` are not two loops, one directly after the other",
-        first.name, second.name
-    )))
+    Err(Diagnostic::new(format!("`{first}` and `{second}` are not two loops, one directly after the other")))
 }
 
-fn merge_in(kernel: &mut Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&Named; 2]) -> Outcome<bool> {
+fn merge_in(kernel: &mut Kernel, body: &mut Vec<Stmt>, scope: &Scope, sides: &[Side; 2]) -> Outcome<bool> {
     let (mut scope, mut at, mut merged) = (scope.clone(), 0, false);
     while at < body.len() {
-        let is_loop = |stmt: &Stmt, label: &Named| stmt.as_loop().is_some() && stmt.labels.contains(&label.name);
         // What stands between the loops goes in front of both, if the first loop can make no difference to it.
         let movable = |stmt: &Stmt| match &stmt.kind {
             StmtKind::Let { value, .. } => {
@@ -33,17 +53,17 @@ fn merge_in(kernel: &mut Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&
             _ => stmt.declares().is_some(),
         };
         let next = at + 1 + body[at + 1..].iter().take_while(|stmt| movable(stmt)).count();
-        if is_loop(&body[at], labels[0]) && body.get(next).is_some_and(|stmt| is_loop(stmt, labels[1])) {
+        if sides[0].names(&body[at]) && body.get(next).is_some_and(|stmt| sides[1].names(stmt)) {
             body[at..next].rotate_left(1);
             scope = body[at..next - 1].iter().fold(scope, |scope, stmt| scope.after(stmt));
             at = next - 1;
             let second = body.remove(next);
-            join(kernel, &mut body[at], second, &scope, labels)?;
+            join(kernel, &mut body[at], second, &scope, sides)?;
             merged = true;
         }
         let inner = [0, 1].map(|block| scope.inside(&body[at], block));
         for (block, inner) in body[at].blocks_mut().zip(&inner) {
-            merged |= merge_in(kernel, block, inner, labels)?;
+            merged |= merge_in(kernel, block, inner, sides)?;
         }
         scope = scope.after(&body[at]);
         at += 1;
@@ -51,7 +71,7 @@ fn merge_in(kernel: &mut Kernel, body: &mut Vec<Stmt>, scope: &Scope, labels: [&
     Ok(merged)
 }
 
-fn join(kernel: &mut Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, labels: [&Named; 2]) -> Outcome {
+fn join(kernel: &mut Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, sides: &[Side; 2]) -> Outcome {
     if let Some(left) =
         [&*first, &second].into_iter().find(|stmt| stmt.as_loop().is_some_and(|l| walk::breaks(&l.body)))
     {
@@ -95,7 +115,7 @@ fn join(kernel: &mut Kernel, first: &mut Stmt, second: Stmt, scope: &Scope, labe
     a.stages.append(&mut b.stages);
     a.body = vec![front, back];
     if let Some(clash) = overtaken(kernel, a, scope) {
-        let what = format!("`{}` and `{}` cannot be merged", labels[0].name, labels[1].name);
+        let what = format!("`{}` and `{}` cannot be merged", sides[0].written, sides[1].written);
         return Err(crate::refusal::clash(kernel, &what, &clash));
     }
     open_halves(&mut a.body);

@@ -1,5 +1,6 @@
 //! One file for each directive.
 
+pub mod assume;
 pub mod bind;
 pub mod collapse;
 pub mod fission;

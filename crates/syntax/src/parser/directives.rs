@@ -6,8 +6,9 @@ use super::{Parsed, Parser};
 use crate::ast::{Expr, Schedule, Step};
 use crate::lexer::Kind;
 
-const DIRECTIVES: [&str; 11] =
-    ["split", "reorder", "collapse", "fission", "merge", "bind", "unroll", "stage", "reduce", "limit", "tune"];
+const DIRECTIVES: [&str; 12] = [
+    "split", "reorder", "collapse", "fission", "merge", "bind", "unroll", "stage", "reduce", "limit", "assume", "tune",
+];
 
 impl Parser<'_> {
     /// `schedule tiled for transpose on gpu { .. }`
@@ -62,9 +63,15 @@ impl Parser<'_> {
                 Directive::Fission { target, after: self.name()? }
             }
             "merge" => {
-                let first = self.name()?;
+                let first = self.loop_ref()?;
                 self.expect(",")?;
-                Directive::Merge { first, second: self.name()? }
+                Directive::Merge([first, self.loop_ref()?])
+            }
+            "assume" => {
+                let size = self.name()?;
+                self.expect("<=")?;
+                amounts[0] = Some(self.expr()?);
+                Directive::Assume { size, most: 0 }
             }
             "bind" => {
                 let target = self.loop_ref()?;

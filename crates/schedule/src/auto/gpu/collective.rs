@@ -16,7 +16,7 @@ pub fn reduction(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
     band::free_accumulations(planner, &survey.axes)?;
     let all = join(planner, &band::vars(&survey.axes), "")?;
     let threads = planner.choose("THREADS", 256, &[128, 256, 512, 1024]);
-    let staged = if ambitious { survey.small_targets(planner.kernel(), MOST_STAGED_BYTES) } else { Vec::new() };
+    let staged = if ambitious { survey.small_targets(planner, MOST_STAGED_BYTES) } else { Vec::new() };
     let (blocks, threads) = if survey.has_long_loop {
         share_out(planner, all, threads, 1)?
     } else if !staged.is_empty() {
@@ -38,6 +38,7 @@ pub fn reduction(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
     planner.bind(blocks, Binding::Block(0), "")?;
     planner.bind(threads, Binding::Thread(0), &along_reason(planner, survey))?;
     for array in staged {
+        planner.bound_extents(array)?;
         planner.stage(array, blocks, Memory::Shared, [0, 0], "a block adds up its own part first")?;
     }
     Some(blocks)

@@ -27,12 +27,14 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         return;
     }
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious && taken == 0);
-    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 8] = [
+    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 10] = [
         &|planner| tiles::contraction(planner, contraction.as_ref()?),
+        &|planner| team::down_columns(planner, &survey).filter(|_| ambitious && taken == 0),
         &|planner| team::map(planner, &survey).filter(|_| ambitious),
         &|planner| collective::scan(planner, &survey),
         &|planner| collective::reduction(planner, &survey, ambitious),
         &|planner| tiles::transposition(planner, &survey, taken).filter(|_| ambitious),
+        &|planner| tiles::rows(planner, &survey).filter(|_| ambitious),
         &|planner| tiles::stencil(planner, &survey, taken),
         &|planner| flat::collapsed(planner, &survey, ambitious),
         &|planner| flat::uncollapsed(planner, &survey, taken),
@@ -54,10 +56,8 @@ fn spread_inner_loops(planner: &mut Planner, survey: &Survey) -> bool {
     let is_long = |team: &super::survey::Team| {
         band::volume(&team.axes).is_none_or(|own| own >= 8192 && own.saturating_mul(turns) >= ENOUGH_THREADS)
     };
-    let across_rows =
-        survey.flat_cost(planner.kernel()) < survey.team_cost(planner.kernel(), WARP) / 2.0 && turns >= WARP / 2;
     if !survey.teams.iter().any(is_long)
-        || across_rows
+        || survey.deep_reduction(planner, ENOUGH_BLOCKS).is_some()
         || survey.axes.iter().any(|axis| axis.method() == Some(Method::Scan))
     {
         return false;

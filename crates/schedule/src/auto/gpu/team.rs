@@ -3,7 +3,7 @@
 //! That pays where those loops run along memory (a row's sum), where the turn has a large local array (an element of a
 //! mesh), or where the band alone has too few turns.
 
-use loopglass_ir::{Binding, Method, Unroll, VarId};
+use loopglass_ir::{Binding, Factor, Method, Unroll, VarId};
 
 use super::super::Ambition;
 use super::super::band;
@@ -82,6 +82,36 @@ pub fn map(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     };
     planner.bind(blocks, Binding::Block(0), "threads share the loops inside each turn")?;
     survey.teams.iter().try_for_each(|team| share(planner, team, width, 0, ""))?;
+    Some(blocks)
+}
+
+/// A long reduction under a band of few turns is spread over blocks as well as threads.
+pub fn down_columns(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let team = survey.deep_reduction(planner, 8 * ENOUGH_BLOCKS)?;
+    let columns = band::volume(&survey.axes)?;
+    let width = ((columns as u64).next_power_of_two() as i64).min(2 * WARP);
+    let depth = 2 * USUAL_BLOCK / width;
+    let parts = planner
+        .choose("PARTS", if columns <= width { 2 * ENOUGH_BLOCKS } else { ENOUGH_BLOCKS / 4 }, &[32, 128, 512])
+        .max(1);
+
+    let all = join(planner, &band::vars(&survey.axes), "")?;
+    band::free_accumulations(planner, &team.axes)?;
+    let terms = join(planner, &band::vars(&team.axes), "")?;
+    let (blocks, threads) = planner.split(all, width, ["block", "thread"], "")?;
+    let (parts, part) = planner.split_as(
+        terms,
+        Factor::Count(parts),
+        ["block", "part"],
+        "the outer loops alone cannot fill the device",
+    )?;
+    let (rounds, rows) = planner.split(part, depth, ["round", "thread"], "")?;
+    planner.reorder(&[blocks, parts, threads], "")?;
+    planner.bind(blocks, Binding::Block(1), "")?;
+    planner.bind(parts, Binding::Block(0), "")?;
+    planner.bind(threads, Binding::Thread(0), &along_reason(planner, survey))?;
+    planner.bind(rows, Binding::Thread(1), "")?;
+    planner.unroll(rounds, Unroll::By(8), "several loads are under way at once")?;
     Some(blocks)
 }
 

@@ -81,6 +81,31 @@ pub fn transposition(planner: &mut Planner, survey: &Survey, taken: u8) -> Optio
     Some(y_blocks)
 }
 
+/// Each thread walks along a row of its own, in order. The block takes the rows through shared memory a few cache lines
+/// at a time, so that memory is still read and written along them.
+pub fn rows(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let ([along], kernel) = (survey.axes.as_slice(), planner.kernel()) else { return None };
+    let mut walks: Vec<_> = planner
+        .inner_loops(survey.innermost)
+        .into_iter()
+        .map(|var| (var, survey.rows_walked_by(kernel, var)))
+        .collect();
+    walks.retain(|(var, arrays)| (1..=5).contains(&arrays.len()) && planner.inner_loops(*var).is_empty());
+    let widest = walks.iter().flat_map(|walk| &walk.1).map(|&array| kernel[array].ty.bytes() as i64).max()?;
+    survey.method().is_none().then_some(())?;
+    let threads = planner.choose("THREADS", 64, &[32, 64, 128]).max(1);
+    let length = planner.choose("TILE", (128 / widest).min(32), &[16, 32, 64]).max(1);
+    let (blocks, threads) = planner.split(along.var, threads, ["block", "thread"], "")?;
+    planner.bind(blocks, Binding::Block(0), "")?;
+    planner.bind(threads, Binding::Thread(0), "")?;
+    for (var, arrays) in walks {
+        let reason = format!("it runs along `{}`, which is sequential", planner.name(var));
+        let (tiles, _) = planner.split(var, length, ["tile", "step"], "")?;
+        arrays.into_iter().try_for_each(|array| planner.stage(array, tiles, Memory::Shared, [1, 0], &reason))?;
+    }
+    Some(blocks)
+}
+
 /// A block of 16 by 16 threads keeps a tile of results in registers, and walks the depth through shared memory.
 pub fn contraction(planner: &mut Planner, found: &Contraction) -> Option<VarId> {
     const SIDE: i64 = 16;
