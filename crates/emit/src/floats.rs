@@ -1,7 +1,8 @@
 //! Operations on floats.
 //!
 //! 16-bit floats are held as their bits. An operation widens them to `f32` and rounds its result back, which gives the
-//! correctly rounded answer for `+ - * /` and `sqrt` because `f32` has over twice their digits.
+//! correctly rounded answer for `+ - * /` and `sqrt` because `f32` has over twice their digits. CUDA has its own
+//! instructions for `+ - *` and `fma` on `f16`.
 
 use loopglass_ir::{Op, Scalar, Value};
 
@@ -16,6 +17,11 @@ impl Unit<'_> {
         if op == Op::Rsqrt && !has_rsqrt {
             let divided = vec![self.constant(Value::float(ty, 1.0)), self.float(Op::Sqrt, ty, args)];
             return self.float(Op::Div, ty, divided);
+        }
+        // ptxas joins these for neighbouring elements into one instruction on a pair. The native `fma` rounds only once.
+        let is_native = matches!(op, Op::Add | Op::Sub | Op::Mul) || op == Op::Fma && !self.program.options.strict;
+        if ty == Scalar::F16 && self.is_cuda() && is_native {
+            return self.native_f16(op, args);
         }
         if is_half(ty) {
             let widened = args.into_iter().map(|arg| self.cast(arg, ty, Scalar::F32)).collect();
@@ -50,6 +56,19 @@ impl Unit<'_> {
             _ => return infix(op, args),
         };
         Code::call(&self.math(&function, ty), args)
+    }
+
+    fn native_f16(&mut self, op: Op, args: Vec<Code>) -> Code {
+        let names = &["a", "b", "c"][..args.len()];
+        self.helper(&format!("{}_f16", word(op)), args, |_| {
+            let list = |each: fn(usize, &str) -> String| {
+                names.iter().enumerate().map(|(at, name)| each(at, name)).collect::<Vec<_>>().join(", ")
+            };
+            let (operands, inputs) = (list(|at, _| format!("%{}", at + 1)), list(|_, name| format!("\"h\"({name})")));
+            let instruction = format!("{}.rn.f16 %0, {operands};", word(op));
+            let body = format!("f16 d;\nasm(\"{instruction}\" : \"=h\"(d) : {inputs});\nreturn d;");
+            ("f16", list(|_, name| format!("f16 {name}")), body)
+        })
     }
 
     /// The name of a function of `math.h` for `f32` or `f64`.
