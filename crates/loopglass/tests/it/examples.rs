@@ -13,7 +13,8 @@ fn example(file: &str, kernel: &str) -> Kernel {
 
 fn verify_all(device: Device) {
     let mut verified = 0;
-    for entry in std::fs::read_dir(EXAMPLES).unwrap() {
+    let folders = [EXAMPLES.to_owned(), format!("{EXAMPLES}/instructions")];
+    for entry in folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()) {
         let path = entry.unwrap().path();
         if path.extension().is_none_or(|extension| extension != "lg") {
             continue;
