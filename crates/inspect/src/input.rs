@@ -23,6 +23,8 @@ pub struct Options {
     /// A `compile_commands.json`, or its folder. Otherwise one is looked for above the source.
     pub compile_commands: Option<PathBuf>,
     pub launch: Launch,
+    /// The host's `cudaFuncAttributeMaxDynamicSharedMemorySize`. Otherwise it is taken to allow what the launch asks.
+    pub max_dynamic_shared_bytes: Option<u64>,
     /// Whether to compile the PTX in a binary that has no cubin for it, even if `archs` is empty.
     pub compile_embedded_ptx: bool,
 }
@@ -277,6 +279,7 @@ fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
         if kernel.origin.is_empty() {
             origin.clone_into(&mut kernel.origin);
         }
+        kernel.max_dynamic_shared_bytes = options.max_dynamic_shared_bytes.or(kernel.max_dynamic_shared_bytes);
         occupancy::derive(kernel, options.launch);
     });
     report.renumber();

@@ -1,7 +1,8 @@
 //! How many blocks of a kernel fit on a multiprocessor, what stops more, and where the next steps lie.
 //!
 //! The answers are those of `cudaOccupancyMaxActiveBlocksPerMultiprocessor` with the default cache configuration,
-//! for a host that opts in to large dynamic shared memory. Clusters are not modelled.
+//! for a host that opts in to large dynamic shared memory, unless the kernel states its own limit.
+//! Clusters are not modelled.
 
 use crate::arch::{Arch, Limits};
 use crate::report::{Kernel, Kind, Occupancy, Step};
@@ -149,6 +150,8 @@ pub fn derive(kernel: &mut Kernel, launch: Launch) {
     let shared_bytes = shared.saturating_add(kernel.dynamic_shared_bytes.unwrap_or(0));
     kernel.occupancy = Some(if threads > kernel.launch_bound.unwrap_or(MAX_BLOCK) {
         Occupancy { block_threads: threads, limited_by: vec!["block_size".into()], ..Occupancy::default() }
+    } else if kernel.max_dynamic_shared_bytes.is_some_and(|most| kernel.dynamic_shared_bytes > Some(most)) {
+        Occupancy { block_threads: threads, limited_by: vec!["shared".into()], ..Occupancy::default() }
     } else {
         occupancy(&limits, Usage { threads, registers, shared_bytes, barriers: kernel.barriers.unwrap_or(1) })
     });

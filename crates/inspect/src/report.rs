@@ -17,6 +17,7 @@ pub const SCHEMA: u32 = 1;
 
 /// What is known about a set of kernels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
     pub schema: u32,
     #[serde(default)]
@@ -97,6 +98,7 @@ impl Report {
 
 /// A part of the input that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Problem {
     /// The file, and the member within it.
     pub origin: String,
@@ -111,6 +113,7 @@ impl fmt::Display for Problem {
 
 /// Whether the host launches a function or other device code calls it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     #[default]
@@ -120,6 +123,7 @@ pub enum Kind {
 
 /// One kernel or device function, compiled for one architecture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Kernel {
     /// Its number in the report, which measurements refer to.
@@ -156,6 +160,9 @@ pub struct Kernel {
     /// Shared memory that is asked for at launch, where the input knows the launch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dynamic_shared_bytes: Option<u64>,
+    /// The most of that which the host allows, where it is known not to ask for as much as the hardware has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_dynamic_shared_bytes: Option<u64>,
     /// The function's own constant banks, its parameters among them.
     pub constant_bytes: Option<u64>,
     pub barriers: Option<u64>,
@@ -208,6 +215,7 @@ impl PartialEq for Code {
 
 /// How much of a multiprocessor a kernel can fill with blocks of one size.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Occupancy {
     pub block_threads: u64,
@@ -225,6 +233,7 @@ pub struct Occupancy {
 
 /// The resource use at which the number of resident blocks changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Step {
     pub registers: Option<u64>,
@@ -235,6 +244,7 @@ pub struct Step {
 
 /// What a function's machine code consists of. The counts are of the code, not of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Instructions {
     pub total: u64,
@@ -248,6 +258,7 @@ pub struct Instructions {
 
 /// The number of memory instructions of one sort.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Access {
     /// `global`, `shared`, `local`, `constant` or `generic`.
@@ -260,6 +271,7 @@ pub struct Access {
 
 /// A loop in machine code.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Loop {
     /// The addresses of its first and last instruction.
@@ -275,6 +287,7 @@ pub struct Loop {
 
 /// A place in a source file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Location {
     pub file: String,
@@ -285,6 +298,7 @@ pub struct Location {
 
 /// One reason for a stack frame or for spills.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Cause {
     /// Such as `runtime_index`. It is text so that reports with causes added later still read.
@@ -308,6 +322,7 @@ pub struct Cause {
 
 /// An instruction that bears on a cause.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Evidence {
     pub instruction: String,
@@ -317,6 +332,7 @@ pub struct Evidence {
 
 /// A cost that is no frame, such as `f64_in_f32`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Note {
     pub note: String,
@@ -330,6 +346,7 @@ pub struct Note {
 
 /// One figure from a run. Times are in seconds, sizes in bytes and rates per second; other units stay as printed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Measurement {
     pub kernel: String,
@@ -366,6 +383,7 @@ pub struct Measurement {
 
 /// What a profiler sampled and counted at one instruction, in one launch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Hotspot {
     /// As in the measurements of the same origin.
@@ -387,4 +405,22 @@ pub struct Hotspot {
     pub excess_sectors: u64,
     /// The passes through shared memory that bank conflicts added.
     pub excess_wavefronts: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::generate::SchemaSettings;
+
+    #[test]
+    fn the_published_schema_is_that_of_these_types() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/report.schema.json");
+        let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+        let schema = format!("{:#}\n", generator.into_root_schema_for::<super::Report>().as_value());
+        if std::env::var_os("LOOPGLASS_UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+        let published = std::fs::read_to_string(path).unwrap();
+        assert!(parse(&published) == parse(&schema), "run this test with LOOPGLASS_UPDATE_SCHEMA=1 to rewrite {path}");
+    }
 }

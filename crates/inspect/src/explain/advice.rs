@@ -157,7 +157,8 @@ pub(super) fn unexplained() -> Cause {
     cause(
         "unexplained",
         "no known cause accounts for this use of the stack",
-        "Look at the accesses listed, or at `loopglass inspect --sass`.",
+        "Look at the accesses listed, or at `loopglass inspect --sass`. Check for `volatile` variables, which not every \
+         compiler marks in its PTX.",
     )
 }
 

@@ -6,6 +6,7 @@
 //! marked as spills. What is left is `unexplained`, with its accesses.
 
 mod advice;
+mod exits;
 mod notes;
 mod objects;
 mod values;
@@ -45,7 +46,7 @@ pub fn explain(report: &mut Report) -> Result<()> {
         for (&at, (mut causes, notes)) in members.iter().zip(findings) {
             for cause in &mut causes {
                 match (cause.cause.as_str(), &cause.function) {
-                    ("early_exit", _) => point_at_exit(cause, &sources),
+                    ("early_exit", _) => exits::point_at_exit(cause, &sources),
                     // Only the compiler's log has the frame of a recursive function that was copied into its caller.
                     ("recursion", Some(callee)) if cause.bytes.is_none() => {
                         cause.bytes = frames.get(&(callee.clone(), report.kernels[at].arch.clone())).copied().flatten();
@@ -473,30 +474,5 @@ fn evidence(instruction: String, chain: &[Location]) -> Evidence {
         instruction,
         file: chain.first().map(|place| place.file.clone()),
         line: chain.first().map(|place| place.line),
-    }
-}
-
-/// A `break` often has no instruction of its own, so its test gets the blame. With the source at hand, move on to it.
-fn point_at_exit(cause: &mut Cause, sources: &Sources) {
-    const MOST_LINES_BELOW: u32 = 12;
-    let (Some(file), Some(first)) = (&cause.file, cause.line) else { return };
-    let mut depth = 0;
-    for line in first..=first.saturating_add(MOST_LINES_BELOW) {
-        let Some(text) = sources.line(file, line) else { return };
-        let code = text.split("//").next().unwrap_or(&text);
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let whole = |&(at, word): &(usize, &str)| {
-            !code[..at].ends_with(is_word) && !code[at + word.len()..].starts_with(is_word)
-        };
-        if let Some((at, _)) = ["break", "return", "goto"].iter().find_map(|word| code.match_indices(word).find(whole))
-        {
-            (cause.line, cause.column) = (Some(line), Some(code[..at].chars().count() as u32 + 1));
-            return;
-        }
-        depth += code.matches('{').count() as isize - code.matches('}').count() as isize;
-        // The test of a `while` is the exit itself, and past the test's block the loop may have ended.
-        if depth < 0 || line == first && code.match_indices("while").any(|found| whole(&found)) {
-            return;
-        }
     }
 }

@@ -266,9 +266,10 @@ fn first_match(values: &Values, joins: &[&str], slice: &Slice) -> Option<Vec<usi
     }
     let has_lines = choices.iter().chain(&tests).any(|&at| !values.at(at).chain.is_empty());
     if has_lines {
-        most_repeated(values, &choices)
-            .filter(|same| same.len() * 2 >= choices.len())
-            .or_else(|| most_repeated(values, &tests))
+        let same = most_repeated(values, &choices).filter(|same| same.len() * 2 >= choices.len());
+        // An address that is computed ahead of the test has the line of the loop's step, not of its exit.
+        let on_exit = same.clone().filter(|same| values.at(same[0]).operation() == "mov");
+        on_exit.or_else(|| most_repeated(values, &tests)).or(same)
     } else {
         (choices.len() + selects.len() >= 3).then_some(choices)
     }

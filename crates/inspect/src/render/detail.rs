@@ -15,6 +15,11 @@ const LABEL_WIDTH: usize = 16;
 /// Empty if there is nothing to add to the kernel's row.
 pub(super) fn section(kernel: &Kernel, name: &str, style: &Style) -> String {
     let mut items = kernel.occupancy.as_ref().map_or(vec![], occupancy);
+    let shared = kernel.shared_bytes.unwrap_or(0).saturating_add(kernel.dynamic_shared_bytes.unwrap_or(0));
+    let launches = kernel.occupancy.as_ref().is_some_and(|occupancy| occupancy.blocks_per_sm > 0);
+    if launches && shared > 48 << 10 && kernel.max_dynamic_shared_bytes.is_none() && kernel.schedule.is_none() {
+        items.push(("shared", "above 48 KiB, the host must set cudaFuncAttributeMaxDynamicSharedMemorySize".into()));
+    }
     items.extend(kernel.instructions.as_ref().map_or(vec![], instructions));
     if items.is_empty() {
         return String::new();

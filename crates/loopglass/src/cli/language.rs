@@ -1,15 +1,17 @@
 //! `.lg` files as inputs of `inspect`, `explain`, `diff` and `check`: which kernels are built, and their `expect` blocks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use loopglass_inspect::check::{self, Rule};
 use loopglass_inspect::report::Location;
 use loopglass_inspect::{Arch, DEFAULT_ARCH, Report, names, occupancy};
-use loopglass_ir::{Diagnostic, Launch, Purpose, Target};
+use loopglass_ir::{DeviceKind, Diagnostic, Name, Purpose, Target};
 use loopglass_syntax::Expectation;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::reading::Request;
-use crate::{Build, Error, Inputs, Kernel, Result, Setting, Source};
+use crate::{Build, Error, Inputs, Kernel, Result, STACK_BYTES, Setting, Source};
 
 /// Whether a text, which may be only the start of a file, declares a kernel of the language.
 pub fn is_source(text: &str) -> bool {
@@ -25,9 +27,7 @@ pub fn is_source(text: &str) -> bool {
 pub fn read(source: &Source, request: &Request) -> Result<Report> {
     let mut builds = Builds::new(source, request)?;
     let archs = if request.options.archs.is_empty() { &[DEFAULT_ARCH][..] } else { &request.options.archs };
-    for kernel in builds.chosen()? {
-        archs.iter().try_for_each(|&arch| builds.add(&kernel, None, arch).map(drop))?;
-    }
+    builds.make(builds.of_chosen(archs)?)?;
     Ok(builds.report)
 }
 
@@ -49,29 +49,31 @@ pub fn read_with_expectations(
         archs.extend(named.iter().flatten().collect::<BTreeSet<_>>());
         archs.extend(archs.is_empty().then_some(DEFAULT_ARCH));
     }
-    for kernel in if all { builds.chosen()? } else { vec![] } {
-        archs.iter().try_for_each(|&arch| builds.add(&kernel, None, arch).map(drop))?;
-    }
-
-    let mut expectations = vec![];
+    let mut jobs = if all { builds.of_chosen(&archs)? } else { vec![] };
+    let mut wanted = vec![];
     for (block, named) in blocks.iter().zip(named) {
         let rules = rules_of(source, block)?;
-        let kernel = source.kernel(&block.kernel.name)?;
-        let (schedule, label) = (block.schedule.as_ref().map(|name| &*name.name), block.label.as_ref());
+        let schedule = block.schedule.as_ref().map(|name| &*name.name);
         let is_chosen = builds.is_wanted(&block.kernel.name)
             && schedule.zip(request.schedule.as_deref()).is_none_or(|(own, asked)| own == asked);
         for &arch in archs.iter().filter(|&&arch| is_chosen && named.is_none_or(|named| named == arch)) {
-            let launches = builds.add(&kernel, schedule, arch)?.iter();
-            let at_label = launches.filter(|(_, launch)| label.is_none_or(|label| launch.labels.contains(&label.name)));
-            let ids: Vec<usize> = at_label.map(|(id, _)| first_id + id).collect();
-            let label = label.map_or(String::new(), |label| format!(" at `{}`", label.name));
-            let target = check::Target::Ids(ids, format!("`{}`{label} on {arch}", kernel.name()));
-            expectations.extend(rules.iter().map(|(rule, line)| check::Expectation {
-                rule: rule.clone(),
-                target: target.clone(),
-                place: Some(Location { file: source.name().to_owned(), line: *line, column: None }),
-            }));
+            jobs.push(builds.job(&source.kernel(&block.kernel.name)?, schedule, arch));
+            wanted.push((jobs[jobs.len() - 1].clone(), block.label.as_ref(), rules.clone()));
         }
+    }
+
+    let made = builds.make(jobs)?;
+    let mut expectations = vec![];
+    for (job, label, rules) in wanted {
+        let at_label = made[&job].iter().filter(|(_, labels)| label.is_none_or(|label| labels.contains(&label.name)));
+        let ids: Vec<usize> = at_label.map(|(id, _)| first_id + id).collect();
+        let label = label.map_or(String::new(), |label| format!(" at `{}`", label.name));
+        let target = check::Target::Ids(ids, format!("`{}`{label} on {}", job.kernel, job.arch));
+        expectations.extend(rules.into_iter().map(|(rule, line)| check::Expectation {
+            rule,
+            target: target.clone(),
+            place: Some(Location { file: source.name().to_owned(), line, column: None }),
+        }));
     }
     Ok((builds.report, expectations))
 }
@@ -102,7 +104,7 @@ fn target(arch: Arch) -> std::result::Result<Target, String> {
     }
 }
 
-/// The builds of one file, each made once.
+/// The builds of one file.
 struct Builds<'a> {
     source: &'a Source,
     request: &'a Request,
@@ -111,11 +113,19 @@ struct Builds<'a> {
     unchecked: bool,
     fills: bool,
     report: Report,
-    /// By kernel, schedule and architecture: each launch, with the id of its record.
-    made: Vec<((String, String, Arch), Launches)>,
 }
 
-type Launches = Vec<(usize, Launch)>;
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Job {
+    kernel: String,
+    schedule: String,
+    arch: Arch,
+    /// Whether the schedule is the one that the kernel would have had anyway.
+    is_usual: bool,
+}
+
+/// For each launch, the id of its record and its labels.
+type Launches = Vec<(usize, Vec<Name>)>;
 
 impl<'a> Builds<'a> {
     fn new(source: &'a Source, request: &'a Request) -> Result<Builds<'a>> {
@@ -133,7 +143,7 @@ impl<'a> Builds<'a> {
                 }
             }
         }
-        Ok(Builds { source, request, values, strict, unchecked, fills: true, report: Report::default(), made: vec![] })
+        Ok(Builds { source, request, values, strict, unchecked, fills: true, report: Report::default() })
     }
 
     /// Whether `--kernel` may match one of the kernel's launches, whose names start with its own.
@@ -169,37 +179,53 @@ impl<'a> Builds<'a> {
         Ok(if fitting.is_empty() { all } else { fitting })
     }
 
-    fn add(&mut self, kernel: &Kernel, schedule: Option<&str>, arch: Arch) -> Result<&Launches> {
-        let default = kernel.written(loopglass_ir::DeviceKind::Gpu).map_or("auto", |block| &block.name);
-        let usual = self.request.schedule.as_deref().unwrap_or(default);
-        let schedule = schedule.unwrap_or(usual);
-        let key = (kernel.name().to_owned(), schedule.to_owned(), arch);
-        if let Some(at) = self.made.iter().position(|(made, _)| *made == key) {
-            return Ok(&self.made[at].1);
-        }
-        let build = self.build(kernel, schedule, arch)?;
-        let built = if self.request.explain { build.explain() } else { build.report() }?;
-        self.report.notes.extend(built.notes);
-        let mut launches = vec![];
-        for (mut record, launch) in built.kernels.into_iter().zip(&build.program().launches) {
-            if self.fills || launch.purpose == Purpose::Work {
-                (record.source_kernel, record.schedule) = (Some(key.0.clone()), Some(key.1.clone()));
-                if schedule != usual {
-                    record.name += &format!(" using {schedule}");
-                }
-                occupancy::derive(&mut record, self.request.options.launch);
-                launches.push((self.report.push(record), launch.clone()));
-            }
-        }
-        if launches.is_empty() {
-            self.report.notes.push(format!("`{}` in {} launches nothing", kernel.name(), self.source.name()));
-        }
-        Ok(&self.made.push_mut((key, launches)).1)
+    fn of_chosen(&self, archs: &[Arch]) -> Result<Vec<Job>> {
+        Ok(self.chosen()?.iter().flat_map(|kernel| archs.iter().map(|&arch| self.job(kernel, None, arch))).collect())
     }
 
-    fn build(&self, kernel: &Kernel, schedule: &str, arch: Arch) -> Result<Build> {
+    fn job(&self, kernel: &Kernel, schedule: Option<&str>, arch: Arch) -> Job {
+        let default = kernel.written(DeviceKind::Gpu).map_or("auto", |block| &block.name);
+        let usual = self.request.schedule.as_deref().unwrap_or(default);
+        let schedule = schedule.unwrap_or(usual);
+        Job { kernel: kernel.name().to_owned(), schedule: schedule.to_owned(), arch, is_usual: schedule == usual }
+    }
+
+    /// Builds each job once, in parallel, and adds the records to the report.
+    fn make(&mut self, mut jobs: Vec<Job>) -> Result<BTreeMap<Job, Launches>> {
+        let mut seen = BTreeSet::new();
+        jobs.retain(|job| seen.insert(job.clone()));
+        let built: Vec<Result<(Build, Report)>> = match ThreadPoolBuilder::new().stack_size(STACK_BYTES).build() {
+            Ok(pool) => pool.install(|| jobs.par_iter().with_max_len(1).map(|job| self.build(job)).collect()),
+            Err(_) => jobs.iter().map(|job| self.build(job)).collect(),
+        };
+        let mut made = BTreeMap::new();
+        for (job, built) in jobs.into_iter().zip(built) {
+            let (build, report) = built?;
+            self.report.notes.extend(report.notes);
+            let mut launches = vec![];
+            for (mut record, launch) in report.kernels.into_iter().zip(&build.program().launches) {
+                if self.fills || launch.purpose == Purpose::Work {
+                    (record.source_kernel, record.schedule) = (Some(job.kernel.clone()), Some(job.schedule.clone()));
+                    record.name.extend((!job.is_usual).then(|| format!(" using {}", job.schedule)));
+                    occupancy::derive(&mut record, self.request.options.launch);
+                    launches.push((self.report.push(record), launch.labels.clone()));
+                }
+            }
+            if launches.is_empty() {
+                self.report.notes.push(format!("`{}` in {} launches nothing", job.kernel, self.source.name()));
+            }
+            made.insert(job, launches);
+        }
+        Ok(made)
+    }
+
+    fn build(&self, job: &Job) -> Result<(Build, Report)> {
+        let kernel = self.source.kernel(&job.kernel)?.with_schedule(&job.schedule)?.strict(self.strict);
         // SAFETY: the code is only compiled, and never run.
-        let kernel = unsafe { kernel.with_schedule(schedule)?.strict(self.strict).unchecked(self.unchecked) };
-        kernel.outline(self.request.case.as_deref(), &self.values)?.build(target(arch).map_err(Error::refused)?)
+        let outline =
+            unsafe { kernel.unchecked(self.unchecked) }.outline(self.request.case.as_deref(), &self.values)?;
+        let build = outline.build(target(job.arch).map_err(Error::refused)?)?;
+        let report = if self.request.explain { build.explain() } else { build.report() }?;
+        Ok((build, report))
     }
 }

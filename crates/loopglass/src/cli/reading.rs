@@ -34,6 +34,9 @@ pub struct Reading {
     /// Dynamic shared memory for each block, for occupancy
     #[arg(long, value_name = "BYTES")]
     pub dynamic_shared: Option<u64>,
+    /// The most dynamic shared memory that the host has opted in to [default: as much as the hardware has]
+    #[arg(long, value_name = "BYTES", requires = "dynamic_shared")]
+    pub max_dynamic_shared: Option<u64>,
     /// A compile_commands.json, or its folder, with the flags of `.cu` files [default: one above the file]
     #[arg(long, short = 'p', value_name = "PATH")]
     pub compile_commands: Option<PathBuf>,
@@ -73,6 +76,7 @@ impl Reading {
             flags: self.flags.clone(),
             compile_commands: self.compile_commands.clone(),
             launch: Launch { block_threads: self.block, dynamic_shared_bytes: self.dynamic_shared },
+            max_dynamic_shared_bytes: self.max_dynamic_shared,
             compile_embedded_ptx: false,
         };
         Request {

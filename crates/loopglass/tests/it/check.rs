@@ -1,0 +1,149 @@
+//! The command `check`: rules in their four places, baselines, and the formats for CI.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::inspector::{BINS, SEARCH, has_compilers, log, with_files};
+use crate::workspace::{EXAMPLES, Ran, Workspace, assert_has};
+
+#[track_caller]
+fn check(workspace: &Workspace, words: &str, status: i32, parts: &[&str]) -> String {
+    let ran = workspace.run(&format!("check {words}"));
+    assert_eq!(ran.status, status, "{words}\n{}{}", ran.out, ran.err);
+    assert_has(&(ran.out.clone() + &ran.err), parts);
+    ran.out
+}
+
+#[test]
+fn a_rule_passes_fails_or_cannot_be_decided() {
+    let workspace = with_files(&[("log", &log(&[("a", 32, 0), ("b", 80, 16)]))]);
+    check(&workspace, "log --rule registers<=80", 0, &["2 passed"]);
+    check(&workspace, "log --rule stack_bytes==0", 1, &["failed: b, sm_90: stack_bytes is 16"]);
+    check(&workspace, "log --rule stack_bytes==0 --kernel a", 0, &["1 passed"]);
+    check(&workspace, "log --rule occupancy>=50% --block 128", 1, &["b, sm_90: occupancy is 37.5%"]);
+    check(&workspace, "log --rule occupancy>=0.5", 2, &["give the block size with --block"]);
+    check(&workspace, "log --rule count(LDG)==0", 2, &["count(LDG) is unknown"]);
+    check(&workspace, "log --rule regsters<9", 2, &["did you mean `registers`?"]);
+    check(&workspace, "log", 2, &["nothing to check"]);
+}
+
+#[test]
+fn a_project_has_rules_and_exceptions_and_hears_of_stale_ones() {
+    let config = |allowed: u64| {
+        format!(
+            "[[rule]]\narch = 'sm_9*'\nexpect = ['stack_bytes == 0']\n\
+             [[exception]]\nkernel = 'b*'\nallow = 'stack_bytes <= {allowed}'\nreason = 'it prints'\n\
+             [[exception]]\nkernel = 'a'\nallow = 'stack_bytes'\nreason = 'long ago'\n"
+        )
+    };
+    let log = log(&[("a", 32, 0), ("b", 80, 16)]);
+    let unmatched = "[[rule]]\nkernel = 'c'\nexpect = ['registers < 9']";
+    let files = [
+        ("log", &*log),
+        ("loopglass.toml", &config(16)),
+        ("tight", &config(8)),
+        ("unmatched", unmatched),
+        ("typo", "\n[[rules]]"),
+    ];
+    let workspace = with_files(&files);
+    check(&workspace, "log", 0, &["excused: b", "it prints", "loopglass.toml:10: stale", "1 stale exception"]);
+    check(&workspace, "log --config tight", 1, &["its exception allows only `stack_bytes <= 8`"]);
+    check(&workspace, "log --config unmatched", 2, &["no kernel matches `c`"]);
+    check(&workspace, "log --config typo", 2, &["typo:2: unknown field `rules`"]);
+}
+
+#[test]
+fn a_baseline_fails_on_what_got_worse() {
+    let workspace = with_files(&[
+        ("old", &log(&[("b", 80, 16), ("a", 32, 0)])),
+        ("reordered", &log(&[("a", 32, 0), ("b", 80, 16)])),
+        ("new", &log(&[("a", 34, 0), ("b", 70, 0)])),
+        ("added", &log(&[("a", 32, 0), ("c", 20, 8)])),
+    ]);
+    check(&workspace, "old --baseline base.json", 2, &["--update writes it"]);
+    check(&workspace, "old --baseline base.json --update", 0, &["wrote base.json"]);
+    check(&workspace, "reordered --baseline again.json --update", 0, &[]);
+    assert_eq!(
+        std::fs::read(workspace.path("base.json")).unwrap(),
+        std::fs::read(workspace.path("again.json")).unwrap()
+    );
+    check(&workspace, "old --baseline base.json", 0, &["2 passed"]);
+    check(&workspace, "new --baseline base.json", 1, &["registers went from 32 to 34"]);
+    check(&workspace, "new --baseline base.json --tolerance registers=2", 0, &[]);
+    check(&workspace, "new --baseline base.json --tolerance registers=5%", 1, &[]);
+    check(
+        &workspace,
+        "added --baseline base.json",
+        1,
+        &["stack_bytes is 8, in a kernel that the baseline does not have"],
+    );
+}
+
+#[test]
+fn ci_formats_keep_names_as_text() {
+    let workspace = with_files(&[("log", &log(&[("_Z1kILi2EEvv", 32, 8), ("ok", 32, 0)]))]);
+    let with = |format: &str| check(&workspace, &format!("log --rule stack_bytes<1 --format {format}"), 1, &[]);
+    assert_has(
+        &with("junit"),
+        &["tests=\"2\" failures=\"1\"", "classname=\"k&lt;2&gt;, sm_90\" name=\"stack_bytes &lt; 1\""],
+    );
+    assert_has(&with("github"), &["::error file=log,title=stack_bytes < 1::k<2>, sm_90: stack_bytes is 8"]);
+    let sarif: Value = serde_json::from_str(&with("sarif")).unwrap();
+    let [result] = &sarif["runs"][0]["results"].as_array().unwrap()[..] else { panic!("{sarif}") };
+    assert_eq!((&result["ruleId"], &result["level"]), (&"stack_bytes".into(), &"error".into()));
+}
+
+#[test]
+fn comments_hold_the_kernel_below_them_and_a_failure_points_at_its_cause() {
+    if !has_compilers() {
+        return;
+    }
+    let source = SEARCH.replace("__global__", "// expect: stack_bytes == 0, count(STG) == 1\n__global__")
+        + "__global__ void other() {}";
+    let workspace = with_files(&[("a.cu", &source), ("bad.cu", "// expect: stack == 0\n__global__ void k() {}")]);
+    check(&workspace, "a.cu", 0, &["Checked 1 kernel: 2 passed"]);
+    check(&workspace, "a.cu -- -DBREAK", 1, &["a.cu:14: failed: locate, sm_90: stack_bytes is 168", "[early_exit]"]);
+    check(&workspace, "bad.cu", 2, &["bad.cu:1:", "did you mean `stack_bytes`?"]);
+}
+
+#[test]
+fn expect_blocks_choose_a_schedule_an_architecture_and_a_label() {
+    if !has_compilers() {
+        return;
+    }
+    let with = |blocks: &str| Workspace::new(&format!("{BINS}{blocks}"));
+    let workspace =
+        with("expect bins at count { max_threads == 128 }\nexpect bins using narrow on sm_80 { max_threads == 32 }");
+    check(&workspace, "k.lg", 0, &["2 passed"]);
+    check(&workspace, "k.lg --arch sm_80,sm_90", 0, &["3 passed"]);
+    check(&workspace, "k.lg --arch sm_90 --rule stack_bytes==0", 1, &["k.lg:4: failed: bins_0", "1 passed, 1 failed"]);
+    check(
+        &with("expect bins at absent { registers < 99 }"),
+        "k.lg",
+        2,
+        &["k.lg:10: error: no kernel matches `bins` at `absent`"],
+    );
+    check(&with("expect bins { regs < 99 }"), "k.lg", 2, &["k.lg:10:", "`regs` is not a figure"]);
+    check(&with(""), "k.lg", 2, &["nothing to check"]);
+}
+
+#[test]
+fn every_example_meets_its_expectations_on_three_architectures() {
+    if !has_compilers() {
+        return;
+    }
+    let folders = [Path::new(EXAMPLES).to_owned(), Path::new(EXAMPLES).join("instructions")];
+    let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let sources: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "lg" || end == "cu")).collect();
+    assert!(sources.len() >= 21);
+    let workspace = Workspace::new("");
+    // A file with no expectation is refused, so each is checked on its own.
+    let runs = sources.iter().map(|path| Ran::of(workspace.command("check --arch sm_80,sm_90,sm_100").arg(path)));
+    let failures: String = runs
+        .zip(&sources)
+        .filter(|(ran, _)| ran.status != 0)
+        .map(|(ran, path)| format!("{}\n{}{}", path.display(), ran.out, ran.err))
+        .collect();
+    assert!(failures.is_empty(), "{failures}");
+}
