@@ -1,10 +1,10 @@
 //! The passes that map a launch onto one core and its SIMD lanes.
 
-use loopglass_analysis::Scope;
+use loopglass_analysis::{Linear, Scope};
 use loopglass_ir::{ArrayId, Binding, Expr, Kernel, Loop, Memory, Method, Scalar, Space, Stmt, StmtKind, walk};
 use loopglass_schedule::replace_in;
 use loopglass_schedule::sink::{Goal, Sink};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::job::{Job, Lowering, Outcome, is_lane_loop, is_thread_loop};
 
@@ -71,6 +71,37 @@ pub fn make_lanes_innermost(cx: &mut Lowering, job: &mut Job, vector_bytes: u32)
         }
     });
     Ok(())
+}
+
+/// Takes the promise of independent turns off the lane loops that GCC would get wrong with it. The offsets are flat.
+///
+/// GCC joins `a[3 * i]` and `a[3 * i + 1]` into one interleaved access. Under `omp simd` it moves them past `a[3 * i + m]`
+/// to do so, as if the promise also held within a turn. Without it the loop may still be vectorised, behind a test.
+pub fn protect_interleaved_accesses(job: &mut Job) {
+    walk::each_mut(&mut job.body, &mut |stmt| {
+        let Some(turns) = stmt.as_loop_mut().filter(|turns| turns.bound_to() == Some(Binding::Lanes)) else { return };
+        let mut varying = FxHashSet::from_iter([turns.var]);
+        walk::each(&turns.body, &mut |stmt| varying.extend(stmt.defines()));
+        let is_contiguous = |offset: &Linear| {
+            let moves = |atom: &Expr| atom.any(&mut |part| part.as_var().is_some_and(|var| varying.contains(&var)));
+            let moving = offset.terms.iter().filter(|(atom, _)| moves(atom));
+            turns.step == 1 && offset.coefficient(turns.var).abs() == 1 && moving.count() == 1
+        };
+        let mut arrays: FxHashMap<ArrayId, Vec<(Linear, bool)>> = FxHashMap::default();
+        walk::each_access(&turns.body, &mut |access, writes| {
+            arrays.entry(access.array).or_default().extend(access.indices.first().map(|at| (Linear::of(at), writes)));
+        });
+        let is_fragile = |accesses: &Vec<(Linear, bool)>| {
+            let mut seen = FxHashSet::default();
+            let mut strided = accesses.iter().filter(|(offset, _)| !is_contiguous(offset));
+            accesses.iter().any(|(_, writes)| *writes)
+                && accesses.iter().any(|(offset, _)| offset.terms != accesses[0].0.terms)
+                && strided.any(|(offset, writes)| !seen.insert((&offset.terms, writes)))
+        };
+        if arrays.values().any(is_fragile) {
+            turns.binding = None;
+        }
+    });
 }
 
 /// Puts locals on the stack while they fit, and the rest in global scratch with a part for each thread of the pool.

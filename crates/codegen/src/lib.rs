@@ -33,6 +33,7 @@ pub fn lower(kernel: &Kernel, facts: &Facts, options: &Options) -> Result<Progra
     checks::make_explicit(&mut cx, &mut host);
 
     flatten::flatten(&mut cx, &mut host)?;
+    cx.jobs.iter_mut().for_each(cpu::protect_interleaved_accesses);
     narrow::narrow(&mut cx, &mut host);
     Ok(interface::finish(cx, host))
 }
@@ -75,6 +76,8 @@ fn lower_launch(cx: &mut Lowering, job: &mut Job) -> Outcome {
             optimise::unroll_and_simplify(cx, job)?;
             optimise::forward_stores(cx, &mut job.body);
             cpu::make_lanes_innermost(cx, job, vector_bytes)?;
+            // A load that has left its lane loop is clipped to its array.
+            checks::make_explicit(cx, &mut job.body);
             cpu::place_locals(cx, job, vector_bytes);
         }
     }
