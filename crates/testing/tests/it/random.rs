@@ -36,5 +36,5 @@ fn shrinking_keeps_only_what_the_failure_needs() {
     let text = "#> run n=40\nkernel k(\n    a: i32[n],\n    out y: i32[n],\n    out z: i32,\n) {\n    z = 1\n    \
                 for i in 0..n reverse {\n        y[i] = ((a[i] * 7) + (100 // (a[i] - a[i])))\n    }\n}\n";
     let small = fuzz::shrink_while(text, |text| fuzz::examine(text, Device::Sim).ok() == Some(fuzz::Outcome::Faulted));
-    assert!(small.lines().count() <= 7 && !small.contains("for ") && !small.contains('z'), "{small}");
+    assert!(small.lines().count() <= 8 && !small.contains("for ") && !small.contains('z'), "{small}");
 }

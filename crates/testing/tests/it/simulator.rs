@@ -40,13 +40,13 @@ fn a_missing_barrier_is_found() {
     let files = [
         "barrier_on_back_edge",
         "consumer_in_serial_loop",
-        "fortran_order_staged",
         "thread_loops_start_apart",
         "sum_by_tree",
     ];
     for file in files {
         each_is_needed(&format!("pitfalls/{file}"), 0, |kind| *kind == StmtKind::Barrier);
     }
+    each_is_needed("schedules/stage", 0, |kind| *kind == StmtKind::Barrier);
 }
 
 #[test]
