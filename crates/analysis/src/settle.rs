@@ -6,8 +6,8 @@
 //!   Any other is wrapped in [`Op::Checked`], to be tested where it happens.
 
 use loopglass_ir::{
-    Access, Check, CheckKind, ConditionKind, Expr, ExprKind, Facts, Fault, Kernel, Op, Scalar, Span, Stmt, StmtKind,
-    Value, VarKind,
+    Access, Check, CheckKind, ConditionKind, Expr, ExprKind, Facts, Fault, Kernel, Loop, Op, Scalar, Span, Stmt,
+    StmtKind, Value, VarKind,
 };
 
 use crate::encode::Problem;
@@ -63,6 +63,12 @@ impl Settler<'_> {
             if let Some(target) = stmt.target_mut() {
                 *target = self.access(target, &scope);
             }
+            if let Some(turns) = stmt.as_loop_mut() {
+                for added in self.keep_length_in_range(turns, span, &scope) {
+                    scope = scope.after(&added);
+                    body.push(added);
+                }
+            }
             match &stmt.kind {
                 StmtKind::Let { var, value } => self.ranges().for_each(|ranges| ranges.define(*var, value)),
                 StmtKind::For(turns) => self.ranges().for_each(|ranges| ranges.enter(turns)),
@@ -79,6 +85,43 @@ impl Settler<'_> {
             scope = scope.after(&stmt);
             body.push(stmt);
         }
+    }
+
+    /// Later stages work with a loop's length, `end - start`, which must not wrap. It would in `for i in lo..hi` where
+    /// `lo` and `hi` are the `min` and `max` of nothing. Gives the statements that must come before the loop.
+    fn keep_length_in_range(&mut self, turns: &mut Loop, span: Span, scope: &Scope) -> Vec<Stmt> {
+        const LONGEST: i128 = 1 << 61;
+        let length = |ranges: &Ranges, turns: &Loop| {
+            Interval::apply(Op::Sub, Scalar::I64, &[ranges.of(&turns.end), ranges.of(&turns.start)])
+        };
+        let mut before = Vec::new();
+        if length(&self.actual, turns).low > LONGEST {
+            // Only `break` can end such a loop, so one that runs forward in small steps never gets that far.
+            if !turns.reverse && turns.step <= 64 {
+                turns.end = turns.start.offset(LONGEST as i64);
+            } else {
+                let text = "a loop with `step` or `reverse` may span at most 2^61 values".to_owned();
+                let (condition, check, zero) =
+                    (Expr::bool(false), Check { kind: CheckKind::Rule(text), span }, Expr::int(0));
+                self.may_fail(&condition, check.clone(), &zero, &zero, scope);
+                let check = self.kernel.add_check(check.kind, span);
+                before.push(Stmt::new(StmtKind::Require { condition, check, value: zero.clone(), limit: zero }, span));
+                turns.end = turns.start.clone();
+            }
+        } else if length(&self.roomy, turns).low < -LONGEST && turns.start.as_int() != Some(0) {
+            // Each of these changes only loops that are empty, and leaves what is known of the variable's range.
+            let Interval { low, high } = Interval::ROOMY;
+            let (start, end) = (self.roomy.of(&turns.start), self.roomy.of(&turns.end));
+            if start.low < low {
+                turns.start = turns.start.lesser(&turns.end);
+            } else if end.high > high {
+                turns.end = turns.end.greater(&turns.start);
+            } else {
+                turns.start = turns.start.lesser(&Expr::int(high as i64));
+                turns.end = turns.end.greater(&Expr::int(low as i64));
+            }
+        }
+        before
     }
 
     fn ranges(&mut self) -> impl Iterator<Item = &mut Ranges> {

@@ -1,7 +1,7 @@
 //! Replaces the indices of each access by one offset, and tidies the launches afterwards.
 
 use loopglass_analysis::{Interval, Ranges};
-use loopglass_ir::{ArrayId, Expr, Loop, Op, Order, Scalar, Space, Stmt, StrideVar, walk};
+use loopglass_ir::{ArrayId, Diagnostic, Expr, Loop, Op, Order, Scalar, Space, Stmt, StrideVar, walk};
 use rustc_hash::FxHashMap;
 
 use crate::job::{Lowering, Outcome};
@@ -17,9 +17,17 @@ pub fn flatten(cx: &mut Lowering, host: &mut Vec<Stmt>) -> Outcome {
     for job in &mut jobs {
         rewrite(cx, &mut job.body, job.wide, &mut stride_vars);
     }
+    let mut sizes = Ranges::new(&cx.kernel);
+    cx.facts.values.iter().for_each(|(&var, &value)| sizes.set(var, Interval::point(value.into())));
     for array in &mut cx.kernel.arrays {
         let scalar = array.space == Space::Private && array.extents.is_empty();
         if array.intent().is_none() && !scalar {
+            // The length is about to become a product in `i64`, which must not wrap.
+            let least = array.extents.iter().map(|extent| sizes.of(extent).low.max(0));
+            if least.fold(1, i128::saturating_mul) > Interval::ROOMY.high {
+                let message = format!("`{}` is too large: it has more than 2^58 elements", array.name);
+                return Err(Diagnostic::new(message).label(array.span, "declared here"));
+            }
             array.extents = vec![nests::volume(&array.extents)];
         }
     }

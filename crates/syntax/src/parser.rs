@@ -113,6 +113,9 @@ impl<'a> Parser<'a> {
             "&" if doubled => error.help("join conditions with `and`"),
             "|" if doubled => error.help("join conditions with `or`"),
             "//" | "/" if !wanted.starts_with('`') => error.help("a comment starts with `#`"),
+            "+" | "-" | "*" | "and" | "or" if wanted == "a statement" => {
+                error.help("to go on with the line before, end that line with the operator")
+            }
             "?" => error.help("choose with `if c { a } else { b }`"),
             "elif" => error.help("write `else if`"),
             "\u{2212}" | "\u{2013}" => error.help("this looks like `-` but is another character"),

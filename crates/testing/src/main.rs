@@ -107,7 +107,7 @@ fn execute(command: Command) -> Result<bool, Box<dyn Error + Send + Sync>> {
         Command::Shrink { file, on } => {
             let text = std::fs::read_to_string(&file)?;
             let failure = fuzz::examine(&text, on).err().ok_or("the file shows no failure")?;
-            let (text, failure) = fuzz::shrink(&text, &failure, on);
+            let (text, failure) = fuzz::shrink(&text, &failure, on, None);
             print!("{}", reproducer(&failure, &text));
             Ok(true)
         }

@@ -17,6 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(180);
 /// The words by which the directives of a schedule are counted.
 const WORDS: &str = "split count exact reorder collapse fission merge block thread cores lanes unroll shared registers \
                      ahead tree atomic scan";
+/// How long after the deadline the seeds that are under way may take.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Campaign {
@@ -25,7 +27,7 @@ pub struct Campaign {
     pub threads: usize,
     /// Of each kind of failure, this many are shrunk and kept.
     pub kept: usize,
-    /// No seed is started after this.
+    /// No seed is started after this, and shrinking stops.
     pub deadline: Option<Instant>,
 }
 
@@ -56,6 +58,10 @@ pub struct Report {
     pub counts: Counts,
     /// For each kind of directive, the pairs that had one and ran a bound loop.
     pub directives: BTreeMap<&'static str, usize>,
+    /// The seed that took longest, and how long.
+    pub slowest: (Duration, u64),
+    /// The seeds that were still under way at the deadline.
+    pub unfinished: Vec<u64>,
     /// How often each kind of failure was met.
     pub failures: BTreeMap<String, usize>,
 }
@@ -95,6 +101,9 @@ impl Campaign {
                     *board.report.failures.entry(failure.kind.clone()).or_default() += 1;
                     board.findings.push(Finding { seed, failure, text: String::new() });
                     *worker = None;
+                } else if self.deadline.is_some_and(|deadline| deadline.elapsed() > GRACE) && worker.take().is_some() {
+                    let unfinished = board.busy[thread].map(|(seed, _)| seed);
+                    board.report.unfinished.extend(unfinished);
                 }
             }
             board.findings.drain(..).for_each(&mut found);
@@ -119,7 +128,10 @@ impl Campaign {
             counts.faulted = matches!(outcomes[0], Ok(Outcome::Faulted)).into();
             [counts.bound, counts.automatic_bound] =
                 outcomes.each_ref().map(|outcome| matches!(outcome, Ok(Outcome::Agreed { bound: true })).into());
-            lock(board).busy[thread] = None;
+            let mut shared = lock(board);
+            let taken = shared.busy[thread].take().map(|(_, since)| since.elapsed()).unwrap_or_default();
+            shared.report.slowest = shared.report.slowest.max((taken, seed));
+            drop(shared);
             lock(board).report.counts.add(counts);
             let schedule = pair.scheduled.rsplit("schedule plan").next().unwrap_or_default();
             for word in WORDS.split(' ').filter(|word| counts.bound > 0 && schedule.contains(word)) {
@@ -130,7 +142,7 @@ impl Campaign {
                 let met =
                     *lock(board).report.failures.entry(failure.kind.clone()).and_modify(|met| *met += 1).or_insert(1);
                 if met <= self.kept {
-                    let (text, failure) = shrink(text, &failure, self.device);
+                    let (text, failure) = shrink(text, &failure, self.device, self.deadline);
                     lock(board).findings.push(Finding { seed, failure, text });
                 }
             }
@@ -176,6 +188,10 @@ impl fmt::Display for Report {
         let refused = share(counts.directives_refused, counts.directives);
         writeln!(f, "directives  {} were tried, and {refused} refused", counts.directives)?;
         writeln!(f, "clashes     {} confirmed, {} not replayed", counts.clashes_confirmed, counts.clashes_undecided)?;
+        writeln!(f, "slowest     seed {}, {:.1} s", self.slowest.1, self.slowest.0.as_secs_f64())?;
+        if !self.unfinished.is_empty() {
+            writeln!(f, "unfinished  seeds {:?}", self.unfinished)?;
+        }
         write!(f, "failures    {}", self.failures.values().sum::<usize>())?;
         self.failures.iter().try_for_each(|(kind, met)| write!(f, "\n{met:>10}  {kind}"))
     }

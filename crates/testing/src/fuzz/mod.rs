@@ -11,6 +11,8 @@ mod random;
 mod schedule;
 mod shrink;
 
+use std::time::Instant;
+
 pub use campaign::{Campaign, Counts, Finding, Report};
 use clash::Replay;
 use loopglass::{Device, Error, Source, Status};
@@ -111,14 +113,14 @@ pub fn examine(text: &str, device: Device) -> Result<Outcome, Failure> {
         if job.run.unchecked && reference.is_err() {
             return Ok(Outcome::Invalid);
         }
-        let mut bound = false;
+        let (mut bound, mut faulting) = (false, None);
         if let Some(settled) = stages.settled() {
             let Ok(schedule) = stages.schedule(&settled) else { return Ok(Outcome::Invalid) };
             let lowered = stages.apply(&settled, &schedule).and_then(|kernel| Ok((stages.lower(&kernel)?, kernel)));
             match lowered {
                 Err(refusal) if !is_automatic => return clash::replay(&stages, &refusal).map(|_| Outcome::Refused),
                 Err(_) => {}
-                Ok((program, _)) if reference.is_err() => check_past_errors(&stages, Host::new(program))?,
+                Ok((program, _)) if reference.is_err() => faulting = Some(Host::new(program)),
                 Ok((_, scheduled)) => bound = runs_bound(&stages, scheduled),
             }
         }
@@ -132,7 +134,9 @@ pub fn examine(text: &str, device: Device) -> Result<Outcome, Failure> {
                 let refused_on_gpu = examine(text, Device::Sim).is_ok_and(|outcome| outcome == Outcome::Refused);
                 if refused_on_gpu { Ok(Outcome::Refused) } else { Err(Failure::unexpected(error)) }
             }
-            (Err(error), Err(_)) if is_fault(&error) => Ok(Outcome::Faulted),
+            (Err(error), Err(_)) if is_fault(&error) => {
+                faulting.map_or(Ok(()), |host| check_past_errors(&stages, host)).map(|()| Outcome::Faulted)
+            }
             (Err(error), _) => Err(Failure::unexpected(error)),
             (Ok(_), Err(error)) => Err(Failure::new("a run-time error that is missed", error)),
             (Ok(got), Ok(reference)) => {
@@ -177,9 +181,10 @@ fn runs_bound(stages: &Stages, mut scheduled: Kernel) -> bool {
     found
 }
 
-/// The smallest text that was found to fail in the same way, and its failure.
-pub fn shrink(text: &str, failure: &Failure, device: Device) -> (String, Failure) {
+/// The smallest text that was found by the deadline to fail in the same way, and its failure.
+pub fn shrink(text: &str, failure: &Failure, device: Device, deadline: Option<Instant>) -> (String, Failure) {
     let same = |text: &str| examine(text, device).err().filter(|own| own.kind == failure.kind);
-    let small = shrink_while(text, |text| same(text).is_some());
+    let small =
+        shrink_while(text, |text| deadline.is_none_or(|deadline| Instant::now() < deadline) && same(text).is_some());
     same(&small).map_or((text.to_owned(), failure.clone()), |failure| (small, failure))
 }

@@ -37,12 +37,7 @@ fn each_is_needed(file: &str, run: usize, is_kind: fn(&StmtKind) -> bool) {
 
 #[test]
 fn a_missing_barrier_is_found() {
-    let files = [
-        "barrier_on_back_edge",
-        "consumer_in_serial_loop",
-        "thread_loops_start_apart",
-        "sum_by_tree",
-    ];
+    let files = ["barrier_on_back_edge", "consumer_in_serial_loop", "thread_loops_start_apart", "sum_by_tree"];
     for file in files {
         each_is_needed(&format!("pitfalls/{file}"), 0, |kind| *kind == StmtKind::Barrier);
     }
