@@ -15,12 +15,12 @@ pub fn reduction(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
     let method = survey.method().filter(|&method| method != Method::Scan)?;
     band::free_accumulations(planner, &survey.axes)?;
     let all = join(planner, &band::vars(&survey.axes), "")?;
-    let threads = planner.choose("THREADS", 256, &[128, 256, 512, 1024]);
+    let threads = planner.choose("THREADS", if method == Method::Tree { 256 } else { 128 }, &[64, 128, 256, 512]);
     let staged = if ambitious { survey.small_targets(planner, MOST_STAGED_BYTES) } else { Vec::new() };
     let (blocks, threads) = if survey.has_long_loop {
         share_out(planner, all, threads, 1)?
     } else if !staged.is_empty() {
-        let (blocks, tile) = planner.split(all, threads * 64, ["block", "tile"], "")?;
+        let (blocks, tile) = planner.split(all, 16384, ["block", "tile"], "")?;
         let (rounds, threads) = planner.split(tile, threads, ["round", "thread"], "")?;
         planner.unroll(rounds, Unroll::By(8), "")?;
         (blocks, threads)

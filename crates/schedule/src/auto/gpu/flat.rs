@@ -12,7 +12,7 @@ use super::{bind_outer, join};
 /// The bytes of loads that each thread needs under way for memory to be busy.
 const IN_FLIGHT: f64 = 16.0;
 /// Past this many operations a turn hides its own latency.
-const LIGHT: f64 = 200.0;
+pub const LIGHT: f64 = 200.0;
 /// The operations in a turn of a long loop that are worth unrolling.
 const MOST_UNROLLED: f64 = 16384.0;
 /// A table that all threads read is copied to shared memory if one turn of a loop reads this much of it.

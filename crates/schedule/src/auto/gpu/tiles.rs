@@ -6,7 +6,7 @@ use super::super::band;
 use super::super::contraction::Contraction;
 use super::super::planner::Planner;
 use super::super::survey::Survey;
-use super::flat::{along_reason, turns_a_thread};
+use super::flat::{LIGHT, along_reason, turns_a_thread};
 use super::{bind_outer, join};
 
 /// A block covers several rows, and a thread several neighbouring rows or planes, so that the caches and the registers keep what
@@ -17,8 +17,8 @@ pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarI
     (suits && survey.overlaps_along(planner.kernel(), rows.var)).then_some(())?;
     let width = planner.choose("WIDTH", if along.is_at_least(192) { 64 } else { 32 }, &[32, 64, 128, 256]).max(1);
     let height = (planner.choose("THREADS", 128, &[64, 128, 256, 512]) / width).max(1);
-    // Two neighbours in one thread share some of their loads.
-    let turns = turns_a_thread(planner, survey, 2);
+    // Neighbours in one thread share some of their loads.
+    let turns = turns_a_thread(planner, survey, if survey.work <= LIGHT { 4 } else { 2 });
 
     planner.reorder(&band::vars(&survey.axes), "the last runs along memory")?;
     let (x_blocks, x) = planner.split(along.var, width, ["block", "thread"], "")?;

@@ -1,0 +1,66 @@
+//! The automatic scheduler's plans. Each is printed for a large launch, pasted into the file, and run on a small one.
+
+use crate::workspace::{Workspace, assert_has};
+
+const KERNELS: &str = include_str!("automatic.lg");
+
+/// A kernel, with parts of its schedule on a GPU and on a CPU.
+const PLANS: [(&str, &[&str], &[&str]); 15] = [
+    ("blur", &["bind y_thread to thread.y", "unroll y_own"], &["bind x to lanes", "bind y to cores"]),
+    ("periodic", &["bind x_thread to thread.x"], &["bind x to lanes"]),
+    ("permute", &["stage a at j_block in shared pad 1", "bind i to block.z"], &["stage a at j_tile"]),
+    ("histogram", &["by atomic", "assume bins <= 1024", "stage count"], &["assume bins <= 1024", "stage count"]),
+    ("scatter", &["reduce k by atomic", "unroll k_own"], &["reduce k by atomic", "to cores"]),
+    ("short_rows", &["split j by 8 ", "bind i_row to thread.y"], &["to cores"]),
+    ("row_totals", &["reduce j by scan", "bind i to block.x"], &["bind i to cores"]),
+    ("recurrence", &["stage x at j_tile", "stage y at j_tile", "`j` (line 50) stays sequential"], &["bind i to cores"]),
+    ("columns", &["split i count", "bind i_block to block.x"], &["split i count", "bind j to lanes"]),
+    ("many_columns", &["reorder j, i", "bind i_thread to thread.y"], &["reorder j, i", "to lanes"]),
+    ("few_rows", &["bind k to block.z", "by tree"], &["`k` (line 68) stays sequential", "by tree"]),
+    ("product", &["stage a at k_slab", "stage c at j_block in registers"], &["stage c at i_strip in registers"]),
+    ("chain", &["merge i@1, i@2", "bind i_block2 to block.x"], &["merge i@1, i@2"]),
+    ("triangle", &["bind i to block.y"], &["bind i to cores"]),
+    ("ring", &["bind i@1 to thread.x", "bind i@2 to thread.x"], &["`t` (line 97) stays sequential"]),
+];
+
+fn check(device: &str) {
+    let mut source = KERNELS.to_owned();
+    for (kernel, on_gpu, on_cpu) in PLANS {
+        let show = format!("show k.lg --kernel {kernel} --case large --stage schedule --on {device}");
+        let schedule = Workspace::new(KERNELS).output(&show);
+        assert_has(&schedule, if device == "sim" { on_gpu } else { on_cpu });
+        assert!(!schedule.contains("given up"), "{schedule}");
+        source += &schedule.replacen("schedule auto", "schedule pasted", 1);
+    }
+    let workspace = Workspace::new(&source);
+    for (kernel, ..) in PLANS {
+        workspace.output(&format!("run k.lg --kernel {kernel} --case small --schedule pasted --on {device} --verify"));
+    }
+}
+
+#[test]
+fn each_plan_for_a_gpu_is_taken_and_right() {
+    check("sim");
+}
+
+#[test]
+fn each_plan_for_a_cpu_is_taken_and_right() {
+    check("cpu");
+}
+
+#[test]
+fn small_launches_share_one_schedule() {
+    let workspace = Workspace::new(KERNELS);
+    let schedule =
+        |sizes: &str| workspace.output(&format!("show k.lg --kernel columns --stage schedule --on sim {sizes}"));
+    assert_eq!(schedule("n=3 d=1000"), schedule("n=10000 d=10"));
+    assert_ne!(schedule("n=3 d=1000"), schedule("n=10000000 d=10"));
+}
+
+#[test]
+fn a_size_past_what_a_schedule_assumes_is_refused() {
+    let schedule = "schedule few for histogram on cpu { assume bins <= 8 }";
+    let workspace = Workspace::new(&format!("{KERNELS}{schedule}"));
+    workspace.output("run k.lg --kernel histogram n=20 bins=8 --on cpu");
+    workspace.fails("run k.lg --kernel histogram n=20 bins=9 --on cpu", 2, &["bins <= 8"]);
+}
