@@ -13,14 +13,18 @@ const PLANS: [(&str, &[&str], &[&str]); 15] = [
     ("scatter", &["reduce k by atomic", "unroll k_own"], &["reduce k by atomic", "to cores"]),
     ("short_rows", &["split j by 8 ", "bind i_row to thread.y"], &["to cores"]),
     ("row_totals", &["reduce j by scan", "bind i to block.x"], &["bind i to cores"]),
-    ("recurrence", &["stage x at j_tile", "stage y at j_tile", "`j` (line 50) stays sequential"], &["bind i to cores"]),
+    ("recurrence", &["stage x at j_tile", "stage y at j_tile", "`j` (line 49) stays sequential"], &["bind i to cores"]),
     ("columns", &["split i count", "bind i_block to block.x"], &["split i count", "bind j to lanes"]),
     ("many_columns", &["reorder j, i", "bind i_thread to thread.y"], &["reorder j, i", "to lanes"]),
-    ("few_rows", &["bind k to block.z", "by tree"], &["`k` (line 68) stays sequential", "by tree"]),
+    ("few_rows", &["bind k to block.z", "by tree"], &["`k` (line 67) stays sequential", "by tree"]),
     ("product", &["stage a at k_slab", "stage c at j_block in registers"], &["stage c at i_strip in registers"]),
     ("chain", &["merge i@1, i@2", "bind i_block2 to block.x"], &["merge i@1, i@2"]),
     ("triangle", &["bind i to block.y"], &["bind i to cores"]),
-    ("ring", &["bind i@1 to thread.x", "bind i@2 to thread.x"], &["`t` (line 97) stays sequential"]),
+    (
+        "ring",
+        &["bind i@1 to thread.x", "bind i@2 to thread.x"],
+        &["bind i@1 to lanes", "`t` (line 96) stays sequential"],
+    ),
 ];
 
 fn check(device: &str) {

@@ -25,7 +25,8 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         band::volume(&survey.axes).is_some_and(|turns| turns < 16) && survey.deep_reduction(planner, 16).is_none();
     let is_long = |team: &Team| band::volume(&team.axes).is_none_or(|turns| turns >= 1 << 14);
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious);
-    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 6] = [
+    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 7] = [
+        &|planner| on_one_core(planner, &survey),
         &|planner| contract(planner, contraction.as_ref()?),
         &|planner| down_columns(planner, &survey).filter(|_| ambitious),
         &|planner| transposition(planner, &survey).filter(|_| ambitious),
@@ -77,6 +78,18 @@ fn run_length(planner: &Planner, survey: &Survey, axes: &[Axis]) -> usize {
             })
     };
     1 + axes.windows(2).rev().take_while(|pair| continues(&pair[0], &pair[1])).count()
+}
+
+/// A nest with too little work to hand out needs no launch of its own, which matters inside a loop over time.
+fn on_one_core(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    band::volume(&survey.axes).filter(|&turns| turns as f64 * survey.work < PIECE_WORK)?;
+    let innermost = survey.axes.iter().find(|axis| axis.var == survey.innermost)?;
+    if innermost.kind == Kind::Parallel && !innermost.is_short() {
+        planner.bind(innermost.var, Binding::Lanes, "too little work for more than one core")?;
+    } else {
+        planner.remark(innermost.var, "it has too little work to share");
+    }
+    Some(innermost.var)
 }
 
 /// Lanes take neighbouring turns of the band.
