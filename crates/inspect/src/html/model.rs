@@ -46,9 +46,12 @@ impl<K: std::hash::Hash + Eq, T> Pool<K, T> {
 }
 
 impl Page {
-    /// A row whose first cell is a short form of `name`.
-    pub fn row(&mut self, name: &str, cells: Vec<Cell>) -> Row {
-        Row { cells, name: self.names.position(name.to_owned(), String::clone), curves: vec![], blocks: vec![] }
+    /// A row whose first cell is a short form of `name`. Both are stored once.
+    pub fn row(&mut self, name: &str, mut cells: Vec<Cell>) -> Row {
+        let label =
+            if let Cell::Text(label) = std::mem::replace(&mut cells[0], Cell::Unknown) { label } else { String::new() };
+        let [label, name] = [label, name.to_owned()].map(|text| self.names.position(text, String::clone));
+        Row { cells, label, name, curves: vec![], blocks: vec![] }
     }
 }
 
@@ -112,7 +115,8 @@ impl Table {
 #[derive(Serialize)]
 pub(super) struct Row {
     pub cells: Vec<Cell>,
-    /// In [`Page::names`].
+    /// The positions in [`Page::names`] of the first cell's text, and of the full name.
+    pub label: usize,
     pub name: usize,
     /// Each a position in [`Page::curves`], and where on it the kernel is.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -12,6 +12,9 @@ use crate::sass::Sass;
 use crate::sources::Sources;
 use crate::text::count;
 
+/// A report with more kernels than this is a library.
+const LIBRARY: usize = 500;
+
 /// `sorted` says that the kernels' order was chosen. Otherwise the worst come first.
 pub(crate) fn page(report: &Report, style: &Style, sorted: bool) -> String {
     let profiles = profiles::summarise(report);
@@ -24,9 +27,11 @@ pub(crate) fn page(report: &Report, style: &Style, sorted: bool) -> String {
         Order::Worst.sort(&mut kernels);
     }
     if profiles.is_empty() {
-        let having = |test: fn(&Kernel) -> bool| kernels.iter().filter(|kernel| test(kernel)).count();
+        let having = |test: fn(&Kernel) -> bool| {
+            kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel && test(kernel)).count()
+        };
         page.stats = vec![
-            Fact::count("kernels", having(|kernel| kernel.kind == Kind::Kernel), Tone::Plain),
+            Fact::count("kernels", having(|_| true), Tone::Plain),
             Fact::count(
                 "with a stack frame",
                 having(|kernel| kernel.stack_bytes.max(kernel.stack_total_bytes) > Some(0)),
@@ -50,6 +55,9 @@ fn heading(report: &Report, profiles: &[profiles::Profile]) -> Page {
     let origins = report.kernels.iter().map(|kernel| kernel.origin.split('!').next().unwrap_or(""));
     let origins = origins.chain(profiles.iter().map(|profile| profile.origin.as_str()));
     let archs = report.kernels.iter().filter_map(|kernel| kernel.arch.as_deref());
+    let archs = BTreeSet::from_iter(archs.map(|arch| (arch.parse::<crate::Arch>().ok(), arch)))
+        .into_iter()
+        .map(|(_, arch)| arch);
     let hardware =
         profiles.iter().filter_map(|profile| profile.device.as_deref().or(profile.arch.as_deref())).chain(archs);
     let title = Some(listed(origins.map(base), 3)).filter(|title| !title.is_empty());
@@ -74,7 +82,9 @@ pub(super) fn occupancy(kernel: &Kernel) -> Cell {
 
 pub(super) fn table(page: &mut Page, title: &'static str, kernels: &[&Kernel], style: &Style) -> Table {
     let has_code: Vec<usize> = (0..kernels.len()).filter(|&at| kernels[at].code.is_some()).collect();
-    let listed = &has_code[..has_code.len().min(style.top.unwrap_or(WITH_CODE))];
+    // Disassembling takes seconds for each of a library's cubins.
+    let usual = if has_code.len() > LIBRARY { 3 } else { WITH_CODE };
+    let listed = &has_code[..has_code.len().min(style.top.unwrap_or(usual))];
     if listed.len() < has_code.len() {
         let (some, all) = (listed.len(), count(has_code.len(), "kernel"));
         page.notes.push(format!(

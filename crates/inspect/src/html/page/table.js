@@ -6,11 +6,12 @@ const orderOf = (cell) => (cell === null || typeof cell === "number" ? cell : (c
 
 function table({ title, remark, columns, rows }, { names, details }) {
   const ROW = 32;
+  rows.forEach((row) => (row.cells[0] = names[row.label]));
   const numeric = columns.map((_, at) => rows.some((row) => isNumber(row.cells[at])));
   const length = (cell) => (typeof cell === "number" ? 1.3 * String(cell).length : textOf(cell).length);
   const widths = columns.map((column, at) => {
     const widest = rows.reduce((most, row) => Math.max(most, length(row.cells[at])), 0);
-    const badged = rows.some((row) => row.cells[at]?.text && !isNumber(row.cells[at]));
+    const badged = !numeric[at] && rows.some((row) => row.cells[at]?.text);
     return Math.ceil(Math.max(0.85 * column.length + 1.5, Math.min(widest, 40) * (numeric[at] || badged ? 0.92 : 1) + (badged ? 2 : 0)) + (numeric[at] ? 2.5 : 3.5));
   });
   let [order, shown, sorting, chosen] = [rows, rows, null, null];
@@ -57,8 +58,9 @@ function table({ title, remark, columns, rows }, { names, details }) {
   function filter() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     if (words.length > 0) lowered ??= names.map((name) => name.toLowerCase());
-    const texts = (row) => (row.texts ??= row.cells.filter((own) => !isNumber(own)).map(textOf).join("\n").toLowerCase());
-    const matches = (row) => words.every((word) => texts(row).includes(word) || lowered[row.name].includes(word));
+    const inName = words.map((word) => lowered.map((name) => name.includes(word)));
+    const texts = (row) => (row.texts ??= row.cells.filter((own, at) => at > 0 && !isNumber(own)).map(textOf).join("\n").toLowerCase());
+    const matches = (row) => words.every((word, at) => inName[at][row.name] || inName[at][row.label] || texts(row).includes(word));
     shown = words.length > 0 ? order.filter(matches) : order;
     tally.textContent = shown === order ? grouped(rows.length) : `${grouped(shown.length)} of ${grouped(rows.length)}`;
     nothing.hidden = shown.length > 0;
