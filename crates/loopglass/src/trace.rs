@@ -67,7 +67,10 @@ pub(crate) fn record<T>(work: impl FnOnce() -> T) -> (T, String) {
     RECORDING.store(false, Relaxed);
     let events = std::mem::take(&mut *EVENTS.lock().unwrap_or_else(PoisonError::into_inner));
     let (devices, events): (Vec<Value>, Vec<Value>) = events.into_iter().partition(|event| event["ph"].is_null());
-    let label = |what: &str, track: u32, name: &str| json!({"ph": "M", "name": what, "pid": 1, "tid": track, "args": {"name": name}});
+    let label = |what: &str, track: u32, name: &str| {
+        let args = json!({"name": name});
+        json!({"ph": "M", "name": what, "pid": 1, "tid": track, "args": args})
+    };
     let labels = [
         label("process_name", 1, "loopglass"),
         label("thread_name", 1, "host"),

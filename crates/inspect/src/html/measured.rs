@@ -23,9 +23,12 @@ pub(super) fn add(page: &mut Page, report: &Report, profiles: &[Profile], style:
     let label =
         |(name, more): (&String, String)| if more.is_empty() { name.clone() } else { format!("{name}, {more}") };
     let labels: Vec<String> = names.iter().zip(show::distinctions(&profiles)).map(label).collect();
-    let first: Vec<(&Profile, &String)> = profiles.iter().copied().zip(&labels).take(CHARTED).collect();
-    page.overview.extend(overview(&first));
-    page.appendix.extend(matrix("Counters side by side", &first).filter(|_| first.len() > 1));
+    let labelled: Vec<(&Profile, &String)> = profiles.iter().copied().zip(&labels).collect();
+    page.overview.extend(overview(&labelled));
+    let counted = profiles.iter().copied().zip(&names).filter(|(profile, _)| show::has_counters(profile));
+    let mut counted: Vec<(&Profile, &String)> = counted.take(CHARTED).collect();
+    show::namesakes_together(&mut counted);
+    page.appendix.extend(matrix("Counters side by side", &counted).filter(|_| counted.len() > 1));
 
     let with_code = &profiles[..profiles.len().min(style.top.unwrap_or(WITH_CODE))];
     let records: Vec<&Kernel> = with_code.iter().filter_map(|profile| profile.record(&report.kernels)).collect();
@@ -124,7 +127,7 @@ fn overview(profiles: &[(&Profile, &String)]) -> Vec<Block> {
         let range = profile.time_range.filter(|_| alike);
         Some(Bar { range, ..Bar::new(*label, profile.get(quantity)?, Unit::Seconds) })
     };
-    let bars: Vec<Bar> = profiles.iter().filter_map(bar).collect();
+    let bars: Vec<Bar> = profiles.iter().filter_map(bar).take(CHARTED).collect();
     let mut blocks = Vec::from_iter((bars.len() > 1).then(|| Block::Bars { title: title.into(), bars, limit: None }));
 
     // One chart has one device's peaks.
@@ -143,7 +146,7 @@ fn overview(profiles: &[(&Profile, &String)]) -> Vec<Block> {
         let flops = ["f32_flops", "f64_flops"].iter().filter_map(|quantity| profile.get(quantity)).sum();
         Some(Rates { label: label.to_string(), bytes: profile.get("dram_bandwidth")?, flops })
     };
-    let rates: Vec<Rates> = same.iter().filter_map(rates).collect();
+    let rates: Vec<Rates> = same.iter().filter_map(rates).take(CHARTED).collect();
     blocks.extend(charts::against_peaks(&rates, peak, ["f32", "f64"].map(ceiling), "DRAM bandwidth"));
     blocks
 }

@@ -215,8 +215,8 @@ fn metric_trace(sheet: &mut Sheet, found: &mut Found) {
     for row in &sheet.rows {
         let name = without_id(row.at(kernel)).to_owned();
         let of = Measurement { kernel: name, device: device(row.at(gpu)), ..launch(sheet, row) };
-        for at in first..sheet.header.len() {
-            if let Some(amount) = notation.amount(level(row.at(Some(at))), &units[at], row.line, found) {
+        for (at, unit) in units.iter().enumerate().skip(first) {
+            if let Some(amount) = notation.amount(level(row.at(Some(at))), unit, row.line, found) {
                 row.vouch_for(Some(at), found);
                 found.add(&of, &sheet.header[at], amount);
             }

@@ -121,8 +121,10 @@ pub(crate) const QUANTITIES: &[Quantity] = {
             ("registers", 1.0), ("launch__registers_per_thread", 1.0), ("Registers Per Thread", 1.0),
         ]),
         quantity("shared", "shared memory", Bytes, &[("shared", 1.0)]).or(|m| {
-            let fixed = any(m, &["static_shared", "launch__shared_mem_per_block_static", "Static Shared Memory Per Block"])?;
-            let asked = any(m, &["dynamic_shared", "launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block"]);
+            let fixed =
+                any(m, &["static_shared", "launch__shared_mem_per_block_static", "Static Shared Memory Per Block"])?;
+            let asked =
+                any(m, &["dynamic_shared", "launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block"]);
             Some((fixed + asked.unwrap_or(0.0)).round())
         }),
         quantity("bandwidth", "useful bandwidth", BytesPerSecond, &[("bandwidth", 1.0)]),
@@ -158,7 +160,8 @@ pub(crate) const QUANTITIES: &[Quantity] = {
         quantity("f32_flops", "f32 arithmetic", Flops, &[]).or(|m| flops(m, 'f')),
         quantity("f64_flops", "f64 arithmetic", Flops, &[]).or(|m| flops(m, 'd')),
         quantity("l1_hit_rate", "L1 hit rate", Percent, &[
-            ("tex_cache_hit_rate", 1.0), ("l1tex__t_sector_hit_rate.pct", 1.0), ("L1/TEX Hit Rate", 1.0), ("L1 Hit Rate", 1.0),
+            ("tex_cache_hit_rate", 1.0), ("l1tex__t_sector_hit_rate.pct", 1.0), ("L1/TEX Hit Rate", 1.0),
+            ("L1 Hit Rate", 1.0),
         ]),
         quantity("global_hit_rate", "L1 hit rate, global", Percent, &[
             ("global_hit_rate", 1.0), ("l1_cache_global_hit_rate", 1.0),
@@ -192,7 +195,9 @@ pub(crate) const QUANTITIES: &[Quantity] = {
         }),
         quantity("excess_wavefronts", "bank-conflict passes", Percent, &[]).or(|m| {
             let Some(all) = any(m, &["memory_l1_wavefronts_shared", "L1 Wavefronts Shared"]) else {
-                let each = |stem: &str| sum(m, ["ld", "st"].map(|op| format!("l1tex__data_{stem}_mem_shared_op_{op}.sum")));
+                let each = |stem: &str| {
+                    sum(m, ["ld", "st"].map(|op| format!("l1tex__data_{stem}_mem_shared_op_{op}.sum")))
+                };
                 return percent(each("bank_conflicts_pipe_lsu")?, each("pipe_lsu_wavefronts")?);
             };
             let ideal = any(m, &["memory_l1_wavefronts_shared_ideal", "L1 Wavefronts Shared Ideal"]);
@@ -204,14 +209,16 @@ pub(crate) const QUANTITIES: &[Quantity] = {
             percent(local, local + sectors(m, "global", &["ld", "st"], "")?)
         }),
         quantity("branch_efficiency", "branch efficiency", Percent, &[
-            ("branch_efficiency", 1.0), ("smsp__sass_average_branch_targets_threads_uniform.pct", 1.0), ("Branch Efficiency", 1.0),
+            ("branch_efficiency", 1.0), ("smsp__sass_average_branch_targets_threads_uniform.pct", 1.0),
+            ("Branch Efficiency", 1.0),
         ]),
         quantity("warp_efficiency", "warp efficiency", Percent, &[
             ("warp_execution_efficiency", 1.0), ("smsp__thread_inst_executed_per_inst_executed.pct", 1.0),
             ("smsp__thread_inst_executed_per_inst_executed.ratio", OF_32), ("Avg. Active Threads Per Warp", OF_32),
         ]).or(|m| percent(any(m, &["Thread Instructions Executed"])?, 32.0 * any(m, &INSTRUCTIONS)?)),
         quantity("warp_nonpredicated_efficiency", "warp efficiency, unpredicated", Percent, &[
-            ("warp_nonpred_execution_efficiency", 1.0), ("smsp__thread_inst_executed_pred_on_per_inst_executed.pct", 1.0),
+            ("warp_nonpred_execution_efficiency", 1.0),
+            ("smsp__thread_inst_executed_pred_on_per_inst_executed.pct", 1.0),
             ("smsp__thread_inst_executed_pred_on_per_inst_executed.ratio", OF_32),
             ("Avg. Not Predicated Off Threads Per Warp", OF_32),
         ]),
@@ -225,7 +232,8 @@ pub(crate) const QUANTITIES: &[Quantity] = {
             ("Executed Ipc Active", 1.0), ("smsp__inst_executed.avg.per_cycle_active", 4.0),
         ]),
         quantity("achieved_occupancy", "occupancy, achieved", Percent, &[
-            ("achieved_occupancy", 100.0), ("sm__warps_active.avg.pct_of_peak_sustained_active", 1.0), ("Achieved Occupancy", 1.0),
+            ("achieved_occupancy", 100.0), ("sm__warps_active.avg.pct_of_peak_sustained_active", 1.0),
+            ("Achieved Occupancy", 1.0),
         ]),
         quantity("theoretical_occupancy", "occupancy, theoretical", Percent, &[
             ("sm__maximum_warps_per_active_cycle_pct", 1.0), ("Theoretical Occupancy", 1.0),

@@ -95,9 +95,7 @@ pub(crate) fn for_people(report: &Report, style: &Style) -> String {
     }
     let mut columns: Vec<_> = named().filter(|(profile, _)| has_counters(profile)).collect();
     let rest = more(&mut columns, style.top.unwrap_or(COLUMNS));
-    // One kernel on two GPUs stands side by side.
-    let order: Vec<&str> = columns.iter().map(|column| column.1).collect();
-    columns.sort_by_cached_key(|column| order.iter().position(|name| *name == column.1));
+    namesakes_together(&mut columns);
     if !columns.is_empty() {
         parts.push(side_by_side(&columns, style) + &rest);
     }
@@ -106,6 +104,12 @@ pub(crate) fn for_people(report: &Report, style: &Style) -> String {
         columns.iter().zip(tells_apart).filter_map(|(&(profile, name), more)| diagnosis(profile, name, &more, style)),
     );
     parts.join("\n")
+}
+
+/// Puts one kernel on two GPUs side by side.
+pub(crate) fn namesakes_together<T>(columns: &mut [(&Profile, T)]) {
+    let order: Vec<&str> = columns.iter().map(|column| column.0.name.as_str()).collect();
+    columns.sort_by_cached_key(|column| order.iter().position(|name| *name == column.0.name));
 }
 
 /// Cuts a list down, and says so.

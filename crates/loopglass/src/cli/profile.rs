@@ -17,13 +17,14 @@ use crate::{Bench, BenchOptions, Device, Error, Kernel, Result, Status};
 /// Say what limits each kernel of a .lg file or of any program, from the GPU's counters
 #[derive(clap::Args)]
 #[command(
-    override_usage = "loopglass profile [OPTIONS] FILE [NAME=VALUE]...\n       loopglass profile [OPTIONS] -- COMMAND...",
+    override_usage = "loopglass profile [OPTIONS] FILE [NAME=VALUE]...\n       \
+                      loopglass profile [OPTIONS] -- COMMAND...",
     mut_arg("file", |arg| arg.help("The .lg file").required(false).default_value("-").hide_default_value(true)),
     // An argument that is changed moves to the end, and the positional ones must keep their order.
     mut_arg("values", |arg| arg),
     mut_arg("command", |arg| arg),
     mut_arg("kernel", |arg| arg.help("The file's kernel, or a glob over the names of a command's kernels")),
-    mut_arg("schedule", |arg| arg.help("One or more schedules, with commas [default: the file's first for a GPU, else auto]")),
+    mut_arg("schedule", |arg| arg.help("Schedules, with commas [default: the file's first for a GPU, else auto]")),
     mut_arg("on", |arg| arg.help("cuda or cuda:N"))
 )]
 pub struct Args {
@@ -50,9 +51,11 @@ pub struct Args {
     #[command(flatten)]
     showing: Showing,
     /// A program that launches CUDA kernels, with its arguments
-    #[arg(last = true, value_name = "COMMAND", conflicts_with_all = ["file", "inputs", "schedule", "case", "on", "strict", "unchecked"])]
+    #[arg(last = true, value_name = "COMMAND", conflicts_with_all = FOR_A_FILE)]
     command: Vec<OsString>,
 }
+
+const FOR_A_FILE: [&str; 7] = ["file", "inputs", "schedule", "case", "on", "strict", "unchecked"];
 
 pub fn run(args: Args) -> Result<Status> {
     let (mut report, status) =
@@ -91,7 +94,10 @@ impl Args {
                     io::note(format!("note: {why}\nnote: running the command again, for times alone"));
                     let (mut report, status) = timer::time(&self.command, &origin)?;
                     if report.notes.is_empty() {
-                        profiles::retain(&mut report, self.select.kernel.as_slice());
+                        profiles::retain(
+                            &mut report,
+                            self.select.kernel.as_ref().map(|glob| format!("*{glob}*")).as_slice(),
+                        );
                     }
                     (report, status)
                 }

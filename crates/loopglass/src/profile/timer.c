@@ -37,8 +37,9 @@ static void take_back(void *context, uint32_t stream, uint8_t *buffer, size_t by
         // A symbol has no quotes. One write for each event keeps those of several processes apart.
         if (l->kind != CONCURRENT_KERNEL || l->end <= l->start || !l->name || strpbrk(l->name, "\"\\")) continue;
         fprintf(out,
-                "{\"ph\": \"X\", \"cat\": \"kernel\", \"name\": \"%s\", \"dur\": %llue-3, \"args\": {\"grid\": [%d, %d, %d], "
-                "\"block\": [%d, %d, %d], \"registers per thread\": %u, \"shared memory\": %d}},\n",
+                "{\"ph\": \"X\", \"cat\": \"kernel\", \"name\": \"%s\", \"dur\": %llue-3, \"args\": "
+                "{\"grid\": [%d, %d, %d], \"block\": [%d, %d, %d], "
+                "\"registers per thread\": %u, \"shared memory\": %d}},\n",
                 l->name, (unsigned long long)(l->end - l->start), l->grid[0], l->grid[1], l->grid[2], l->block[0],
                 l->block[1], l->block[2], l->registers, l->static_shared + l->dynamic_shared);
         fflush(out);

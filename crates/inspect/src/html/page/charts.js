@@ -15,7 +15,11 @@ function bars({ title, bars, limit }) {
       { class: `track${limit ? " limited" : ""}${bar.before === null ? "" : " paired"}` },
       bar.before !== null && el("i", { class: "before", style: `width:${share(bar.before)}` }),
       el("i", { class: `bar ${bar.tone}`, style: `width:${share(bar.value)}` }),
-      bar.range && el("i", { class: "range", style: `left:${share(bar.range[0])};right:${share(most - Math.min(most, bar.range[1]))}` }),
+      bar.range &&
+        el("i", {
+          class: bar.range[1] > most ? "range open" : "range",
+          style: `left:${share(bar.range[0])};right:${share(most - Math.min(most, bar.range[1]))}`,
+        }),
       limit?.text && limit.value < most && el("i", { class: "limit", style: `left:${share(limit.value)}` }),
     ),
     el("span", { class: "value" }, bar.text),
@@ -27,7 +31,10 @@ function bars({ title, bars, limit }) {
 // The frame of a chart. Each axis has a `place` from 0 to 1 for a value, and `ticks` as [value, text].
 function plot(x, y, { width, height, left, label }) {
   const [right, top, bottom] = [width - 14, 10, height - (x.title ? 36 : 22)];
-  const at = { x: (value) => left + x.place(value) * (right - left), y: (value) => bottom - y.place(value) * (bottom - top) };
+  const at = {
+    x: (value) => left + x.place(value) * (right - left),
+    y: (value) => bottom - y.place(value) * (bottom - top),
+  };
   const node = svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
@@ -46,7 +53,8 @@ function curve({ title, given, unit, points, end }, own) {
   const show = (value) => (unit === "bytes" && value >= 1024 ? kib(value) : `${grouped(value)} ${unit}`);
   const step = { threads: 256, registers: 64, bytes: end > 128 * 1024 ? 64 * 1024 : 32 * 1024 }[unit];
   const ticks = [];
-  for (let tick = 0; tick <= end + 1; tick += step) ticks.push([tick, unit === "bytes" && tick ? kib(tick) : String(Math.min(tick, end))]);
+  for (let tick = 0; tick <= end + 1; tick += step)
+    ticks.push([tick, unit === "bytes" && tick ? kib(tick) : String(Math.min(tick, end))]);
   const level = (position) => (position > end ? 0 : (points.findLast((point) => point[0] <= position) ?? points[0])[1]);
   const reading = (position) => `${level(position)}% at ${show(position)}`;
   const { node, at } = plot(
@@ -77,7 +85,8 @@ function decades(values, text) {
   const low = Math.floor(Math.log10(Math.min(...values)));
   const high = Math.max(low + 1, Math.ceil(Math.log10(Math.max(...values))));
   const ticks = [];
-  for (let power = low; power <= high; power += Math.ceil((high - low) / 6)) ticks.push([10 ** power, text(10 ** power)]);
+  for (let power = low; power <= high; power += Math.ceil((high - low) / 6))
+    ticks.push([10 ** power, text(10 ** power)]);
   return { place: (value) => (Math.log10(value) - low) / (high - low), ticks, min: 10 ** low, max: 10 ** high };
 }
 
@@ -89,8 +98,17 @@ function roofline({ bandwidth, ceilings, points }) {
   };
   const ridges = ceilings.map((ceiling) => ceiling.value / bandwidth.value);
   const reach = [...points.map((point) => point.intensity), ...ridges];
-  const x = { ...decades(reach.flatMap((value) => [value / 1.5, value * 3]), compact), title: "operations per byte" };
-  const y = decades([...points.map((point) => point.rate / 1.3), ...ceilings.map((ceiling) => ceiling.value * 1.6)], prefixed);
+  const x = {
+    ...decades(
+      reach.flatMap((value) => [value / 1.5, value * 3]),
+      compact,
+    ),
+    title: "operations per byte",
+  };
+  const y = decades(
+    [...points.map((point) => point.rate / 1.3), ...ceilings.map((ceiling) => ceiling.value * 1.6)],
+    prefixed,
+  );
   const label = `Roofline: ${points.map((point) => `${point.label} at ${point.text}`).join(", ")}`;
   const { node, at, right } = plot(x, y, { width: 420, height: 200, left: 44, label });
   const start = Math.max(x.min, y.min / bandwidth.value);
@@ -100,7 +118,11 @@ function roofline({ bandwidth, ceilings, points }) {
     const beside = ridges[index] === highest ? -5 : 13;
     node.append(
       svg("path", { class: "roof", d: path }),
-      svg("text", { x: right, y: at.y(ceiling.value) + beside, "text-anchor": "end" }, `${ceiling.label} ${ceiling.text}`),
+      svg(
+        "text",
+        { x: right, y: at.y(ceiling.value) + beside, "text-anchor": "end" },
+        `${ceiling.label} ${ceiling.text}`,
+      ),
     );
   });
   const key = points.map((point, index) => {
@@ -108,7 +130,13 @@ function roofline({ bandwidth, ceilings, points }) {
     // Later points are smaller, so that one does not hide another at the same place.
     const r = 4 + (3 * (points.length - 1 - index)) / points.length;
     const colour = `--series:var(--series${index % 6})`;
-    node.append(svg("circle", { class: "point", style: colour, cx: at.x(point.intensity), cy: at.y(point.rate), r }, svg("title", {}, about)));
+    node.append(
+      svg(
+        "circle",
+        { class: "point", style: colour, cx: at.x(point.intensity), cy: at.y(point.rate), r },
+        svg("title", {}, about),
+      ),
+    );
     return el("li", { style: colour, title: about }, point.label);
   });
   const caption = ["Roofline", el("small", {}, `FLOP/s; the slope is ${bandwidth.text}`)];

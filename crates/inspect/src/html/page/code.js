@@ -41,11 +41,17 @@ function code({ title, panes, chosen }) {
         "div",
         { class: ["line", ...marks.filter(Boolean)].join(" "), role: "option" },
         el("span", { class: "margin" }, line.margin),
-        heated && el("span", { class: line.heat >= 10 ? "heat hot" : "heat", ...heat }, heat && `${Math.round(line.heat)}%`),
+        heated &&
+          el("span", { class: line.heat >= 10 ? "heat hot" : "heat", ...heat }, heat && `${Math.round(line.heat)}%`),
         el("code", {}, coloured(line.text, language)),
       );
     };
-    const list = new List({ frame, height: LINE, draw, choose: (index) => light(lines[index].keys?.[0] ?? null, position) });
+    const list = new List({
+      frame,
+      height: LINE,
+      draw,
+      choose: (index) => light(lines[index].keys?.[0] ?? null, position),
+    });
     const margin = longest(lines, (line) => line.margin ?? "");
     frame.style.setProperty("--margin", `${margin}ch`);
     list.body.style.minWidth = `${margin + longest(lines, (line) => line.text) + (heated ? 9 : 4)}ch`;
@@ -68,15 +74,27 @@ function code({ title, panes, chosen }) {
       tally.textContent = key === null ? "" : `${grouped(lit.length)} of ${grouped(lines.length)} lines`;
       if (position !== origin) {
         list.current = -1;
-        const hottest = lit.reduce((best, index) => ((lines[index].heat ?? 0) > (lines[best].heat ?? 0) ? index : best), lit[0]);
-        if (lit.length > 0 && (origin === undefined || !lit.some((index) => list.shows(index)))) list.reveal(hottest, 0.3);
+        const hottest = lit.reduce(
+          (best, index) => ((lines[index].heat ?? 0) > (lines[best].heat ?? 0) ? index : best),
+          lit[0],
+        );
+        if (lit.length > 0 && (origin === undefined || !lit.some((index) => list.shows(index))))
+          list.reveal(hottest, 0.3);
       }
       list.paint();
     });
   }
 
   const hint = panes.length > 1 && el("small", {}, "Choose a line to light its counterparts");
-  const node = card([title, hint], panes[0].language === "diff" ? "code" : "code wide", el("div", { class: "panes" }, views.map((view) => view.node)));
+  const node = card(
+    [title, hint],
+    panes[0].language === "diff" ? "code" : "code wide",
+    el(
+      "div",
+      { class: "panes" },
+      views.map((view) => view.node),
+    ),
+  );
   // Panes can scroll only once they are on the page.
   if (chosen !== null) queueMicrotask(() => light(chosen));
   node.addEventListener("light", (event) => {

@@ -1,11 +1,18 @@
 // Puts the page together from its data.
 
 // Messages put code in backquotes.
-const prose = (text) => sentence(text).split("`").map((part, at) => (at % 2 ? el("code", {}, part) : part));
+const prose = (text) =>
+  sentence(text)
+    .split("`")
+    .map((part, at) => (at % 2 ? el("code", {}, part) : part));
 
 function findings({ items }) {
   const link = ({ place, key }) => {
-    const light = (event) => event.target.closest(".details").querySelector(".code")?.dispatchEvent(new CustomEvent("light", { detail: key }));
+    const light = (event) =>
+      event.target
+        .closest(".details")
+        .querySelector(".code")
+        ?.dispatchEvent(new CustomEvent("light", { detail: key }));
     return place && el("button", { class: "place", onclick: light }, place);
   };
   const item = (finding) =>
@@ -24,8 +31,14 @@ function folded(title, ...children) {
 }
 
 function matrix({ title, columns, rows }) {
-  const cell = (text) => el("td", text.endsWith("%") ? { class: "share", style: `--share:${parseFloat(text)}%` } : {}, text || "–");
-  const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col" }, column)));
+  const cell = (text) =>
+    el("td", text.endsWith("%") ? { class: "share", style: `--share:${parseFloat(text)}%` } : {}, text || "–");
+  const head = el(
+    "tr",
+    {},
+    el("td"),
+    columns.map((column) => el("th", { scope: "col" }, column)),
+  );
   const body = rows.map(([label, cells]) => el("tr", {}, el("th", { scope: "row" }, label), cells.map(cell)));
   const grid = el("table", { style: `--count:${columns.length}` }, el("thead", {}, head), el("tbody", {}, body));
   return card(title, "matrix wide", el("div", { tabindex: 0, role: "region", "aria-label": title }, grid));
@@ -37,7 +50,15 @@ const BLOCKS = {
   roofline,
   matrix,
   code,
-  facts: ({ title, items }) => folded(title, el("dl", {}, items.map(({ label, text }) => el("div", {}, el("dt", {}, label), el("dd", {}, text))))),
+  facts: ({ title, items }) =>
+    folded(
+      title,
+      el(
+        "dl",
+        {},
+        items.map(({ label, text }) => el("div", {}, el("dt", {}, label), el("dd", {}, text))),
+      ),
+    ),
   text: ({ title, text }) => folded(title, el("pre", { tabindex: 0 }, text)),
   remark: ({ text }) => el("p", { class: "remark wide" }, text),
 };
@@ -71,7 +92,13 @@ function main(page) {
     const curves = (row.curves ?? []).map(([at, own]) => curve(page.curves[at], own));
     const of = (test) => blocks.filter(test);
     const isWide = (node) => node.matches(".wide");
-    const groups = [of((node) => isWide(node) && !node.matches("details")), of((node) => !isWide(node)), curves, of((node) => node.matches("details"))];
+    const groups = [
+      of((node) => isWide(node) && !node.matches("details")),
+      of((node) => !isWide(node)),
+      curves,
+      of((node) => node.matches("details")),
+    ];
+    if (blocks.length === 1 && groups[3].length === 1) groups[3][0].open = true;
     // A lone chart shares a row with the curves.
     if (groups[1].length === 1) groups[2].push(groups[1].pop());
     const [short, full] = [textOf(row.cells[0]), page.names[row.name]];
@@ -83,7 +110,13 @@ function main(page) {
     el(
       "header",
       {},
-      el("div", {}, el("p", { class: "brand" }, "Loopglass"), el("h1", {}, page.title), el("p", { class: "subtitle" }, page.subtitle)),
+      el(
+        "div",
+        {},
+        el("p", { class: "brand" }, "Loopglass"),
+        el("h1", {}, page.title),
+        el("p", { class: "subtitle" }, page.subtitle),
+      ),
       el("ul", { class: "stats" }, page.stats.map(stat)),
       themeButton(),
     ),
@@ -93,7 +126,12 @@ function main(page) {
       cards(overview(page.overview)),
       page.tables.map((own) => table(own, { names: page.names, details })),
       cards(page.appendix.map(draw)),
-      page.notes.length > 0 && el("ul", { class: "notes" }, page.notes.map((note) => el("li", {}, prose(note)))),
+      page.notes.length > 0 &&
+        el(
+          "ul",
+          { class: "notes" },
+          page.notes.map((note) => el("li", {}, prose(note))),
+        ),
     ),
   );
   document.addEventListener("keydown", (event) => {

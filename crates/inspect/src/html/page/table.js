@@ -12,15 +12,32 @@ function table({ title, remark, columns, rows }, { names, details }) {
   const widths = columns.map((column, at) => {
     const widest = rows.reduce((most, row) => Math.max(most, length(row.cells[at])), 0);
     const badged = !numeric[at] && rows.some((row) => row.cells[at]?.text);
-    return Math.ceil(Math.max(0.85 * column.length + 1.5, Math.min(widest, 40) * (numeric[at] || badged ? 0.92 : 1) + (badged ? 2 : 0)) + (numeric[at] ? 2.5 : 3.5));
+    return Math.ceil(
+      Math.max(
+        0.85 * column.length + 1.5,
+        Math.min(widest, 40) * (numeric[at] || badged ? 0.92 : 1) + (badged ? 2 : 0),
+      ) + (numeric[at] ? 2.5 : 3.5),
+    );
   });
   let [order, shown, sorting, chosen] = [rows, rows, null, null];
 
   const frame = el("div", { class: "table", role: "grid", "aria-label": title });
-  frame.style.setProperty("--columns", widths.map((width, at) => (at ? `minmax(${width}ch, ${width}fr)` : `minmax(${Math.min(width, 28)}ch, ${3 * width}fr)`)).join(" "));
-  frame.style.setProperty("--least", `${widths.reduce((all, width, at) => all + (at ? width : Math.min(width, 28)), 0)}ch`);
+  frame.style.setProperty(
+    "--columns",
+    widths
+      .map((width, at) => (at ? `minmax(${width}ch, ${width}fr)` : `minmax(${Math.min(width, 38)}ch, ${3 * width}fr)`))
+      .join(" "),
+  );
+  frame.style.setProperty(
+    "--least",
+    `${widths.reduce((all, width, at) => all + (at ? width : Math.min(width, 38)), 0)}ch`,
+  );
   const headers = columns.map((column, at) =>
-    el("div", { role: "columnheader", class: numeric[at] && "figure" }, el("button", { onclick: () => sort(at) }, column)),
+    el(
+      "div",
+      { role: "columnheader", class: numeric[at] && "figure" },
+      el("button", { onclick: () => sort(at) }, column),
+    ),
   );
   frame.append(el("div", { class: "row head", role: "row" }, headers));
 
@@ -28,12 +45,20 @@ function table({ title, remark, columns, rows }, { names, details }) {
     const text = content === null ? "–" : textOf(content);
     const isBadge = content?.text !== undefined && !isNumber(content);
     const marks = [numeric[at] && "figure", (content === null || content === 0) && "quiet", !isBadge && content?.tone];
-    const attributes = { role: "gridcell", class: marks.filter(Boolean).join(" "), title: at ? typeof content === "string" && text : names[row.name] };
+    const attributes = {
+      role: "gridcell",
+      class: marks.filter(Boolean).join(" "),
+      title: at ? typeof content === "string" && text : names[row.name],
+    };
     return el("div", attributes, isBadge ? el("span", { class: `badge ${content.tone ?? ""}` }, text) : text);
   };
   const draw = (index) => {
     const row = shown[index];
-    return el("div", { class: "row", role: "row", "aria-rowindex": index + 2 }, row.cells.map((content, at) => cell(row, content, at)));
+    return el(
+      "div",
+      { class: "row", role: "row", "aria-rowindex": index + 2 },
+      row.cells.map((content, at) => cell(row, content, at)),
+    );
   };
   const below = el("section", { class: "details", "aria-label": "The chosen row" });
   const choose = (index) => {
@@ -43,7 +68,13 @@ function table({ title, remark, columns, rows }, { names, details }) {
   };
   const list = new List({ frame, height: ROW, top: ROW, draw, choose });
 
-  const search = el("input", { type: "search", placeholder: "Search (press /)", "aria-label": `Search: ${title}`, spellcheck: "false", oninput: filter });
+  const search = el("input", {
+    type: "search",
+    placeholder: "Search (press /)",
+    "aria-label": `Search: ${title}`,
+    spellcheck: "false",
+    oninput: filter,
+  });
   search.addEventListener("keydown", (event) => {
     if (event.key !== "ArrowDown" && event.key !== "Enter") return;
     event.preventDefault();
@@ -59,8 +90,14 @@ function table({ title, remark, columns, rows }, { names, details }) {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     if (words.length > 0) lowered ??= names.map((name) => name.toLowerCase());
     const inName = words.map((word) => lowered.map((name) => name.includes(word)));
-    const texts = (row) => (row.texts ??= row.cells.filter((own, at) => at > 0 && !isNumber(own)).map(textOf).join("\n").toLowerCase());
-    const matches = (row) => words.every((word, at) => inName[at][row.name] || inName[at][row.label] || texts(row).includes(word));
+    const texts = (row) =>
+      (row.texts ??= row.cells
+        .filter((own, at) => at > 0 && !isNumber(own))
+        .map(textOf)
+        .join("\n")
+        .toLowerCase());
+    const matches = (row) =>
+      words.every((word, at) => inName[at][row.name] || inName[at][row.label] || texts(row).includes(word));
     shown = words.length > 0 ? order.filter(matches) : order;
     tally.textContent = shown === order ? grouped(rows.length) : `${grouped(shown.length)} of ${grouped(rows.length)}`;
     nothing.hidden = shown.length > 0;
@@ -77,7 +114,9 @@ function table({ title, remark, columns, rows }, { names, details }) {
     sorting = { at, descending };
     const keys = rows.map((row) => orderOf(row.cells[at]));
     if (!numeric[at]) {
-      const distinct = [...new Set(keys)].filter((key) => key !== null).sort(new Intl.Collator("en", { numeric: true }).compare);
+      const distinct = [...new Set(keys)]
+        .filter((key) => key !== null)
+        .sort(new Intl.Collator("en", { numeric: true }).compare);
       const ranks = new Map(distinct.map((key, rank) => [key, rank]));
       keys.forEach((key, index) => (keys[index] = ranks.get(key) ?? null));
     }
@@ -89,5 +128,11 @@ function table({ title, remark, columns, rows }, { names, details }) {
   }
 
   filter();
-  return el("section", {}, el("div", { class: "toolbar" }, el("h2", {}, title, tally), el("small", {}, remark), rows.length > 1 && search), frame, below);
+  return el(
+    "section",
+    {},
+    el("div", { class: "toolbar" }, el("h2", {}, title, tally), el("small", {}, remark), rows.length > 1 && search),
+    frame,
+    below,
+  );
 }
