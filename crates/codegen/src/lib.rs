@@ -34,6 +34,9 @@ pub fn lower(kernel: &Kernel, facts: &Facts, options: &Options) -> Result<Progra
 
     flatten::flatten(&mut cx, &mut host)?;
     cx.jobs.iter_mut().for_each(cpu::protect_interleaved_accesses);
+    if !cx.on_gpu() {
+        cx.jobs.iter_mut().for_each(|job| optimise::combine_atomics(&mut cx.kernel, job));
+    }
     narrow::narrow(&mut cx, &mut host);
     Ok(interface::finish(cx, host))
 }

@@ -3,6 +3,7 @@
 mod algebra;
 mod atomics;
 mod cleanup;
+mod combining;
 mod forward;
 mod hoist;
 mod interior;
@@ -12,6 +13,7 @@ mod tiles;
 mod unroll;
 
 pub use atomics::merge_atomics;
+pub use combining::combine_atomics;
 pub use forward::forward_stores;
 pub use hoist::hoist_loads;
 pub use requirements::group_requirements;

@@ -136,8 +136,7 @@ fn in_pieces(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<
     let scans = survey.method() == Some(Method::Scan);
     let all = if scans { planner.collapse(&band::vars(&survey.axes), "")? } else { survey.axes[0].var };
     let inner = if scans { Some(1) } else { band::volume(&survey.axes[1..]) };
-    let usual =
-        inner.map_or(1, |inner| (piece(survey, 1) * if staged.is_empty() { 1 } else { 8 } / inner.max(1)).max(1));
+    let usual = inner.map_or(1, |inner| (piece(survey, 1) * if scans { 1 } else { 8 } / inner.max(1)).max(1));
     let length = planner.choose("PIECE", usual, &[1024, 8192, 65536]).max(1);
     let (pieces, _) = planner.split(
         all,
