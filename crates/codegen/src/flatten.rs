@@ -10,7 +10,7 @@ use crate::{nests, optimise};
 /// The widest access of a GPU.
 const WIDEST_BYTES: i64 = 16;
 
-pub fn flatten(cx: &mut Lowering, host: &mut Vec<Stmt>) -> Outcome {
+pub fn flatten(cx: &mut Lowering, host: &mut [Stmt]) -> Outcome {
     let mut jobs = std::mem::take(&mut cx.jobs);
     let mut stride_vars = FxHashMap::default();
     rewrite(cx, host, false, &mut stride_vars);

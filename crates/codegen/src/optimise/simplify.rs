@@ -23,6 +23,7 @@ pub fn simplify(cx: &mut Lowering, job: &mut Job, unrolls: bool) -> Outcome {
         kernel: &mut cx.kernel,
         on_gpu,
         unrolls,
+        in_lanes: false,
         known,
         values: FxHashMap::default(),
         arrays: FxHashMap::default(),
@@ -40,6 +41,7 @@ struct Simplifier<'a> {
     kernel: &'a mut Kernel,
     on_gpu: bool,
     unrolls: bool,
+    in_lanes: bool,
     known: Knowledge,
     /// What stands for each variable and local that has been introduced so far.
     values: FxHashMap<VarId, Expr>,
@@ -191,17 +193,21 @@ impl Simplifier<'_> {
             Some(..=0) => return Ok(()),
             Some(1) => !breaks,
             Some(trips) => {
-                self.unrolls && super::unroll::is_worth_it(self.kernel, turns, trips, self.on_gpu, &self.values)
+                self.unrolls
+                    && super::unroll::is_worth_it(self.kernel, turns, trips, self.on_gpu, self.in_lanes, &self.values)
             }
             None => false,
         };
         if !unrolled {
             header.binding = header.binding.filter(|_| !self.on_gpu);
             header.var = self.introduce(turns.var);
+            let outside = self.in_lanes;
+            self.in_lanes |= header.binding.is_some();
             self.scoped(|this| {
                 this.known.enter(&header);
                 this.list(&turns.body, &mut header.body)
             })?;
+            self.in_lanes = outside;
             out.push(Stmt::repeat(header, span));
             return Ok(());
         }

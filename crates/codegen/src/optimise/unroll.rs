@@ -9,6 +9,8 @@ use crate::job::{Job, Outcome};
 
 /// A loop of up to `FEW_TURNS` is unrolled if that makes no more than `SMALL` statements; any loop, if `TINY`.
 const FEW_TURNS: i64 = 8;
+/// A loop that stays would cut a CPU's lane loop, and send its values through memory.
+const FEW_TURNS_IN_LANES: i64 = 32;
 const SMALL: i64 = 512;
 const TINY: i64 = 64;
 /// On a GPU a local array stays in registers only if its indices are constants, which is worth this many.
@@ -35,7 +37,14 @@ pub fn give_constant_lengths(kernel: &mut Kernel, job: &mut Job) -> Outcome {
 }
 
 /// Whether to unroll a loop of `trips` turns. `values` holds the constants that outer variables have become.
-pub fn is_worth_it(kernel: &Kernel, turns: &Loop, trips: i64, on_gpu: bool, values: &FxHashMap<VarId, Expr>) -> bool {
+pub fn is_worth_it(
+    kernel: &Kernel,
+    turns: &Loop,
+    trips: i64,
+    on_gpu: bool,
+    in_lanes: bool,
+    values: &FxHashMap<VarId, Expr>,
+) -> bool {
     match (turns.unroll, turns.bound_to()) {
         (Some(Unroll::Fully), _) => return true,
         (Some(Unroll::By(copies)), _) => return trips <= copies,
@@ -44,7 +53,8 @@ pub fn is_worth_it(kernel: &Kernel, turns: &Loop, trips: i64, on_gpu: bool, valu
     }
     let mut open = false;
     let size = trips.saturating_mul(size(&turns.body, values, &mut open));
-    let small = !open && (size <= SMALL && trips <= FEW_TURNS || on_gpu && size <= TINY);
+    let small = !open
+        && (size <= SMALL && trips <= if in_lanes { FEW_TURNS_IN_LANES } else { FEW_TURNS } || on_gpu && size <= TINY);
     small || (on_gpu && size <= FOR_REGISTERS && indexes_registers(kernel, turns))
 }
 

@@ -1,13 +1,13 @@
 //! Maps a band onto a CPU: its outer loops go to cores, and the loop that runs along memory to SIMD lanes.
 
-use loopglass_ir::{Binding, Factor, Memory, Method, Target, Unroll, VarId};
+use loopglass_ir::{ArrayId, Binding, Expr, Factor, Memory, Method, Target, Unroll, VarId};
 
 use super::Ambition;
 use super::band::{self, Axis, Band, Kind};
 use super::contraction::Contraction;
-use super::planner::Planner;
+use super::planner::{Plan, Planner};
 use super::survey::{Survey, Team};
-use super::traffic::Stride;
+use super::traffic::{Stride, Touch};
 
 /// The pieces that keep many cores evenly busy.
 const ENOUGH_PIECES: i64 = 256;
@@ -25,7 +25,7 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         band::volume(&survey.axes).is_some_and(|turns| turns < 16) && survey.deep_reduction(planner, 16).is_none();
     let is_long = |team: &Team| band::volume(&team.axes).is_none_or(|turns| turns >= 1 << 14);
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious);
-    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 7] = [
+    let plans: [Plan; _] = [
         &|planner| on_one_core(planner, &survey),
         &|planner| contract(planner, contraction.as_ref()?),
         &|planner| down_columns(planner, &survey).filter(|_| ambitious),
@@ -34,12 +34,9 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         &|planner| lanes_along(planner, &survey, ambitious),
         &|planner| cores_only(planner, &survey),
     ];
-    let succeeds = |plan: &&dyn Fn(&mut Planner) -> Option<VarId>| {
-        planner.attempt(|planner| plan(planner).and_then(|cores| planner.proves(cores))).is_some()
-    };
     let why = if few && survey.teams.iter().any(is_long) {
         "the loops inside it have far more turns"
-    } else if plans.iter().any(succeeds) {
+    } else if planner.take_first(&plans) {
         return survey.remark_on_serial_loops(planner);
     } else {
         "no mapping of it onto cores could be proved"
@@ -122,11 +119,32 @@ fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Optio
     let length = planner.choose("PIECE", piece(survey, if streams { 256 } else { 64 }), &[64, 256, 4096, 65536]).max(1);
     let (pieces, lanes) = planner.split(along, length, ["piece", "lane"], "")?;
     planner.bind(lanes, Binding::Lanes, &reason)?;
+    for array in strided_records(planner, survey) {
+        planner.stage(array, lanes, Memory::Registers, [0, 0], "each lane gathers its part once, and uses it often")?;
+    }
     if !outer.is_empty() && survey.method().is_none() {
         bind_cores(planner, outer)?;
     }
     planner.bind(pieces, Binding::Cores, "")?;
     Some(pieces)
+}
+
+/// The read-only arrays of which each turn has a small record to itself, which a long loop reads again and again.
+fn strided_records(planner: &Planner, survey: &Survey) -> Vec<ArrayId> {
+    let (kernel, along) = (planner.kernel(), survey.along().var);
+    let is_record = |touch: &Touch| {
+        let is_small = |index: &Expr, extent: &Expr| {
+            index.as_var() == Some(along) || extent.as_int().is_some_and(|length| length <= 64)
+        };
+        matches!(touch.stride(kernel, along), Stride::By(2..=64))
+            && touch.indices.iter().zip(&kernel[touch.array()].extents).all(|(index, extent)| is_small(index, extent))
+    };
+    let often = survey.global().filter(|touch| touch.repeats >= 16.0 && kernel[touch.array()].is_read_only());
+    let mut arrays: Vec<ArrayId> = often.map(Touch::array).collect();
+    arrays.sort();
+    arrays.dedup();
+    arrays.retain(|&array| survey.global().filter(|touch| touch.array() == array).all(is_record));
+    arrays
 }
 
 /// Scatters and scans: each core takes a piece, in order.

@@ -48,7 +48,7 @@ fn worth_merging(planner: &Planner, first: VarId, second: VarId) -> Option<(Vec<
     let is_leaf = |body: &[Stmt]| band::outermost_loops(body).is_empty();
     let alike = outer.len() == inner.len()
         && pairs().all(|(a, b)| (&a.start, &a.end, a.step) == (&b.start, &b.end, b.step))
-        && pairs().last().is_some_and(|(a, b)| is_leaf(&a.body) && is_leaf(&b.body));
+        && pairs().next_back().is_some_and(|(a, b)| is_leaf(&a.body) && is_leaf(&b.body));
     alike.then(|| (pairs().map(|(a, b)| [a.var, b.var]).collect(), reason))
 }
 

@@ -37,6 +37,9 @@ struct State {
     made_in_order: Vec<Name>,
 }
 
+/// Takes the steps of one way to map a band, and gives the outermost loop that it bound.
+pub type Plan<'a> = &'a dyn Fn(&mut Planner) -> Option<VarId>;
+
 fn named(name: &Name) -> Named {
     Named { name: name.clone(), span: Span::NONE }
 }
@@ -129,6 +132,11 @@ impl<'a> Planner<'a> {
             made_in_order.drain(lengths[3]..).for_each(|name| _ = made.remove(&name));
         }
         outcome
+    }
+
+    /// Keeps the first plan whose steps are all accepted and proved, and says whether there was one.
+    pub fn take_first(&mut self, plans: &[Plan]) -> bool {
+        plans.iter().any(|plan| self.attempt(|planner| plan(planner).and_then(|var| planner.proves(var))).is_some())
     }
 
     /// The value of a tunable parameter. All nests share it; its default is the first that any of them asks for.

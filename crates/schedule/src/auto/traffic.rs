@@ -61,6 +61,8 @@ pub struct Touch {
     pub element_bytes: f64,
     /// How often it runs in one turn of the band, leaving out the loops in which it stands still: caches serve those.
     pub count: f64,
+    /// How often it touches each element in those loops.
+    pub repeats: f64,
     /// Whether the array is declared inside the band's body.
     pub local: bool,
 }
@@ -170,9 +172,10 @@ impl Walker<'_> {
                 if self.seen.insert((array, indices.clone(), site.writes)) {
                     let strides = self.strides.entry(array).or_insert_with(|| strides(self.planner, array)).clone();
                     let (element_bytes, local) = (kernel[array].ty.bytes() as f64, self.locals.contains(&array));
-                    let mut touch = Touch { site, indices, strides, element_bytes, count: 1.0, local };
+                    let mut touch = Touch { site, indices, strides, element_bytes, count: 1.0, repeats: 1.0, local };
                     let moves = |var: &Option<VarId>| var.is_none_or(|var| touch.stride(kernel, var) != Stride::Same);
                     touch.count = self.loops.iter().filter(|(var, _)| moves(var)).map(|found| found.1).product();
+                    touch.repeats = self.loops.iter().map(|found| found.1).product::<f64>() / touch.count.max(1.0);
                     self.found.push(touch);
                 }
             }

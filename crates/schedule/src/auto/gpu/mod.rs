@@ -11,7 +11,7 @@ pub use team::in_one_block;
 use super::Ambition;
 use super::band::{self, Band, Kind};
 use super::contraction::Contraction;
-use super::planner::Planner;
+use super::planner::{Plan, Planner};
 use super::survey::Survey;
 
 /// The threads that keep a large GPU's memory busy.
@@ -27,7 +27,7 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         return;
     }
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious && taken == 0);
-    let plans: [&dyn Fn(&mut Planner) -> Option<VarId>; 10] = [
+    let plans: [Plan; _] = [
         &|planner| tiles::contraction(planner, contraction.as_ref()?),
         &|planner| team::down_columns(planner, &survey).filter(|_| ambitious && taken == 0),
         &|planner| team::map(planner, &survey).filter(|_| ambitious),
@@ -39,10 +39,7 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         &|planner| flat::collapsed(planner, &survey, ambitious),
         &|planner| flat::uncollapsed(planner, &survey, taken),
     ];
-    let succeeds = |plan: &&dyn Fn(&mut Planner) -> Option<VarId>| {
-        planner.attempt(|planner| plan(planner).and_then(|blocks| planner.proves(blocks))).is_some()
-    };
-    if plans.iter().any(succeeds) {
+    if planner.take_first(&plans) {
         survey.remark_on_serial_loops(planner);
     } else {
         planner.remark(top, "no mapping of it onto threads could be proved");
