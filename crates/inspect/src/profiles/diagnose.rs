@@ -242,8 +242,8 @@ impl Signs<'_> {
         let (share, dram) = (self.busiest(&["l1", "l2"])?, self.busiest(&["dram"]).unwrap_or(0.0));
         let in_l2 = self.busiest(&["l2"]) == Some(share);
         let unit = if in_l2 { "L2" } else { "L1 and shared memory" };
-        // All that DRAM moves goes through L2.
-        (share >= SATURATED && share > dram + 15.0).then(|| Finding {
+        // All that DRAM moves goes through L2, which on a GPU with fast DRAM is then the busier of the two.
+        (share >= SATURATED && dram < SATURATED && share > 1.4 * dram).then(|| Finding {
             limit: "cache_bandwidth",
             title: "cache bandwidth",
             evidence: format!("{unit} at {share:.0}% of its peak{}", self.load("DRAM", "dram")),

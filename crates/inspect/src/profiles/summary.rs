@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::diagnose::{self, Finding};
+use super::join::Signature;
 use super::quantity::{Metrics, QUANTITIES};
 use super::stalls::{self, Place};
 use crate::report::{Kernel, Measurement, Report};
@@ -85,6 +86,8 @@ struct Mean<'a> {
 
 struct Group<'a> {
     first: &'a Measurement,
+    /// The kernel and the origin that its hotspots stand under.
+    sampled: (&'a str, &'a str),
     profile: Profile,
     last_launch: Option<usize>,
     means: Vec<Mean<'a>>,
@@ -98,7 +101,14 @@ impl<'a> Group<'a> {
         let name = crate::names::demangle(&kernel);
         let profile =
             Profile { kernel, name, kernel_id, origin, device, arch, calls, grid, block, within, ..Profile::default() };
-        Group { first, profile, last_launch: first.launch, means: vec![], index: FxHashMap::default() }
+        Group {
+            first,
+            sampled: (&first.kernel, &first.origin),
+            profile,
+            last_launch: first.launch,
+            means: vec![],
+            index: FxHashMap::default(),
+        }
     }
 
     fn position(&self, metric: &str, unit: &str) -> Option<usize> {
@@ -139,11 +149,13 @@ impl<'a> Group<'a> {
         let is_timed = |group: &Group| QUANTITIES[0].of(group).is_some();
         let one_build = agree(&a.arch, &b.arch) && agree(&a.kernel_id, &b.kernel_id);
         (one_device && one_build && agree(&a.grid, &b.grid) && agree(&a.block, &b.block) && a.within == b.within)
+            // The source page spells a template's name differently from the other pages.
+            && (a.kernel == b.kernel || self.is_source() || other.is_source())
             && !(is_timed(self) && is_timed(other))
             && other.means.iter().all(|mean| self.position(mean.metric, mean.unit).is_none())
             && !(self.is_nsight() != other.is_nsight()
                 && (a.device.is_some() || b.device.is_some())
-                && !self.has_source(other))
+                && !(self.is_source() || other.is_source()))
     }
 
     /// nvprof and Nsight Compute run on different GPUs, though only one of them may say which.
@@ -151,11 +163,14 @@ impl<'a> Group<'a> {
         self.first.arch.is_some() || self.first.section.is_some()
     }
 
-    fn has_source(&self, other: &Group) -> bool {
-        [self, other].iter().any(|group| group.index.contains_key("Instructions Executed"))
+    fn is_source(&self) -> bool {
+        self.index.contains_key("Instructions Executed")
     }
 
     fn absorb(&mut self, other: Group<'a>) {
+        if other.is_source() {
+            self.sampled = other.sampled;
+        }
         let (own, more) = (&mut self.profile, other.profile);
         own.device = own.device.take().max(more.device);
         (own.arch, own.kernel_id) = (own.arch.take().or(more.arch), own.kernel_id.or(more.kernel_id));
@@ -227,11 +242,11 @@ pub fn summarise(report: &Report) -> Vec<Profile> {
     }
 
     let mut merged: Vec<Group> = vec![];
-    let mut namesakes = FxHashMap::<&str, Vec<usize>>::default();
+    let mut namesakes = FxHashMap::<String, Vec<usize>>::default();
     for group in groups {
         /// A kernel that was launched in more shapes than this is in a trace, which nothing completes shape by shape.
         const MOST_SHAPES: usize = 64;
-        let earlier = namesakes.entry(&group.first.kernel).or_default();
+        let earlier = namesakes.entry(Signature::of(&group.profile.name).name).or_default();
         let mut fitting = earlier.iter().take(MOST_SHAPES).copied().filter(|&at| merged[at].is_completed_by(&group));
         match (fitting.next(), fitting.next()) {
             (Some(only), None) => merged[only].absorb(group),
@@ -242,15 +257,13 @@ pub fn summarise(report: &Report) -> Vec<Profile> {
         }
     }
 
-    let mut spots = FxHashMap::<&str, Vec<usize>>::default();
-    report.hotspots.iter().enumerate().for_each(|(at, spot)| spots.entry(&spot.kernel).or_default().push(at));
+    let mut spots = FxHashMap::<(&str, &str), Vec<usize>>::default();
+    for (at, spot) in report.hotspots.iter().enumerate() {
+        spots.entry((&spot.kernel, &spot.origin)).or_default().push(at);
+    }
     let finish = |group: Group| {
-        let all = spots.get(group.profile.kernel.as_str()).map_or(&[][..], Vec::as_slice);
-        let own: Vec<usize> =
-            all.iter().copied().filter(|&at| report.hotspots[at].origin == group.profile.origin).collect();
-        // The source page may be a file of its own.
-        let was_absorbed = own.is_empty() && group.index.contains_key("Instructions Executed");
-        group.finish(if was_absorbed { all.to_vec() } else { own }, report)
+        let own = spots.get(&group.sampled).cloned().unwrap_or_default();
+        group.finish(own, report)
     };
     merged.into_iter().map(finish).collect()
 }

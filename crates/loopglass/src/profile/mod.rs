@@ -1,7 +1,7 @@
 //! Runs a program under Nsight Compute, and reads what that measured. The GPU's clocks are left alone.
 
 use std::ffi::OsString;
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
@@ -94,6 +94,9 @@ impl Ncu {
 
     /// The program keeps its standard input and error. What it prints goes to standard error too, unless `quiet`.
     pub fn profile(&self, program: &[OsString], origin: &str, quiet: bool) -> Result<Outcome> {
+        if std::io::stderr().is_terminal() {
+            crate::cli::io::note(format!("profiling {} with ncu…", loopglass_inspect::printable(origin)));
+        }
         let folder = scratch()?;
         let (log, export) = (folder.path().join("log"), folder.path().join("profile.ncu-rep"));
         let mut command = self.tool.command();

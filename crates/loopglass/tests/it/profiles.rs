@@ -251,6 +251,8 @@ fn each_limit_is_told_from_the_others() {
         // Neither waste matters beside a unit that is saturated for other reasons.
         (counters(9000, 256, [2.0, 2.0, 10.0, 90.0], &strided), "arithmetic"),
         (counters(9000, 256, [90.0, 70.0, 30.0, 10.0], &[(active, 12.0)]), "bandwidth"),
+        // A padded transpose on an H200.
+        (counters(9000, 256, [72.2, 88.0, 34.8, 27.3], &[]), "bandwidth"),
         (counters(9000, 256, [10.0, 90.0, 30.0, 10.0], &[]), "cache_bandwidth"),
         (counters(9000, 256, [20.0, 20.0, 20.0, 20.0], &[]), "latency"),
     ];
@@ -261,8 +263,9 @@ fn each_limit_is_told_from_the_others() {
 
 #[test]
 fn stalls_are_summed_by_line_and_join_the_other_pages() {
-    let mut report = read(&text("h100_raw.csv"));
-    report.append(read_bytes(text("h100_source.csv").into(), "source", &Options::default()).unwrap());
+    let mut report = read(&text("h100_raw.csv").replace("volumerhs_cube_f64", "void cube<5>(T1)"));
+    let source = text("h100_source.csv").replace("volumerhs_cube_f64", "void dg::cube<(int)5>(T1)");
+    report.append(read_bytes(source.into(), "source", &Options::default()).unwrap());
     // Two instructions stand under two lines each, and count once.
     assert_figure(&report, "cube", "# Samples", 8607.0, "");
     let profiles = summarise(&report);
