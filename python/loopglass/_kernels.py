@@ -69,9 +69,10 @@ class _Choices:
 
 @cache
 def _outputs_type(names: tuple[str, ...]) -> Any:
-    outputs = namedtuple("Outputs", names, rename=True)  # type: ignore[misc]
+    make: Any = namedtuple
+    outputs = make("Outputs", names, rename=True)
     # The type has no name in any module, so a worker sends its results back by way of this function.
-    outputs.__reduce__ = lambda own: (_outputs, (names, tuple(own)))  # type: ignore[method-assign,assignment,misc]
+    outputs.__reduce__ = lambda own: (_outputs, (names, tuple(own)))
     return outputs
 
 

@@ -136,7 +136,9 @@ def _instruction(instruction: Any, show: Any) -> str:
     elif isinstance(instruction, loopy.NoOpInstruction):
         core = "... nop"
     else:
-        raise InputError(f"the instruction `{instruction.id}` is a {type(instruction).__name__}, which cannot be imported")
+        raise InputError(
+            f"the instruction `{instruction.id}` is a {type(instruction).__name__}, which cannot be imported"
+        )
     options = {
         "dep": instruction.depends_on,
         "atomic": getattr(instruction, "atomicity", ()),

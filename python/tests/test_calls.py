@@ -18,7 +18,7 @@ A = np.arange(7 * 12, dtype=np.float32).reshape(7, 12)
 @pytest.mark.parametrize(
     "a",
     [A, A.T, A[::-1, 1::3], A[:0], np.broadcast_to(A[0], (3, 12))],
-    ids="rows columns strided empty broadcast".split(),
+    ids=["rows", "columns", "strided", "empty", "broadcast"],
 )
 def test_any_strides(kernels, a):
     np.testing.assert_array_equal(kernels.transpose(a), a.T, strict=True)
@@ -86,9 +86,9 @@ def test_bad_arguments_are_named(kernels, args, names, kind, words):
 def test_errors_point_into_the_source(kernels):
     with pytest.raises(loopglass.KernelError, match="index 9 is out of range for `x`"):
         kernels.gather(np.ones(3, np.float32), np.array([0, 9], np.int32))
-    with pytest.raises(loopglass.InputError, match="2 [|] for i in 0..n"):
+    with pytest.raises(loopglass.InputError, match=r"2 [|] for i in 0..n"):
         loopglass.parse("kernel f(x: f32[n]) {\nfor i in 0..n { x[i] = } }")
-    with pytest.raises(loopglass.InputError, match="missing.lg"):
+    with pytest.raises(loopglass.InputError, match=r"missing\.lg"):
         loopglass.load("missing.lg")
     with pytest.raises(AttributeError, match="the source has transpose"):
         _ = kernels.transposed

@@ -15,7 +15,9 @@ from conftest import KERNELS
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 SCALARS = {"bool": ctypes.c_bool, "float": ctypes.c_float, "double": ctypes.c_double}
-SCALARS |= {f"{sign}int{bits}_t": getattr(ctypes, f"c_{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
+SCALARS |= {
+    f"{sign}int{bits}_t": getattr(ctypes, f"c_{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 
 
 def run(*words, **settings):
@@ -27,7 +29,7 @@ def run(*words, **settings):
 def exported(folder, name, *words, source=KERNELS):
     """The kernel's C function. It takes its arguments by name, and gives the status and the message."""
     run("loopglass", "export", source, "--kernel", name, "--to", "c", "-o", folder, *words)
-    flags = "-std=c11 -Wall -Wextra -Werror -O2 -fopenmp -shared -fPIC".split()
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-O2", "-fopenmp", "-shared", "-fPIC"]
     run("cc", *flags, folder / f"{name}.c", "-o", folder / "k.so", "-lm")
     function = getattr(ctypes.CDLL(folder / "k.so"), f"{name}_run")
     declared = re.search(r"_run\((.*), struct", (folder / f"{name}.h").read_text())[1]

@@ -45,7 +45,10 @@ def test_priorities_decide_the_nesting(order, wanted):
     kernel = made("{[i,j]: 0<=i,j<2}", "s[0] = 4*s[0] + 2*i + j", lp.GlobalArg("s", np.int32, shape=(1,)))
     with pytest.raises(loopglass.InputError, match="prioritize_loops"):
         loopglass.from_loopy(kernel)
-    for imported in (loopglass.from_loopy(lp.prioritize_loops(kernel, order)), loopglass.from_loopy(kernel, order=order)):
+    for imported in (
+        loopglass.from_loopy(lp.prioritize_loops(kernel, order)),
+        loopglass.from_loopy(kernel, order=order),
+    ):
         s = np.zeros(1, np.int32)
         imported.k(s)
         assert s[0] == wanted

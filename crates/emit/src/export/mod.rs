@@ -42,8 +42,11 @@ pub fn export(program: &Program, fixed: &[(VarId, i64)]) -> Exported {
     let ids = (0..program.launches.len() as u32).map(LaunchId);
     let host = Host::new(program, ids.map(|id| launch::write(&mut unit, id, &mut launches)).collect());
     let fusion = if program.options.strict && !gpu { NO_FUSION } else { "" };
+    // A launch names every coordinate, whether or not it needs it.
+    let quiet =
+        if gpu { "#pragma nv_diag_suppress 177, 550" } else { "#pragma GCC diagnostic ignored \"-Wunused-variable\"" };
     let start = |unit: &Unit<'_>| {
-        format!("{}\n\n#include \"{name}.h\"\n\n{INCLUDES}{fusion}\n{}", unit.title(), unit.preamble())
+        format!("{}\n\n#include \"{name}.h\"\n\n{INCLUDES}\n{quiet}\n{fusion}\n{}", unit.title(), unit.preamble())
     };
 
     let (source, interface);

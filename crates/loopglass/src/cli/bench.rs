@@ -102,6 +102,9 @@ impl Args {
             return Ok(names.split(',').map(str::to_owned).collect());
         }
         let written = || kernel.schedules().filter(|block| block.device == device.kind());
+        if let Some(other) = kernel.schedules().next().filter(|_| device == Device::Cpu && written().next().is_none()) {
+            io::note(format!("note: `{0}` is for a GPU; --schedule {0},auto times it on the CPU too", other.name));
+        }
         let has = |block: &loopglass_syntax::ScheduleBlock, name: &str| block.tunables.iter().any(|own| &**own == name);
         let set: Vec<&str> =
             assignments.iter().map(|(name, _)| *name).filter(|name| written().any(|block| has(block, name))).collect();
