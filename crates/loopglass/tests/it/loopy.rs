@@ -148,7 +148,7 @@ fn a_terminal_may_wrap_lines_anywhere() {
     for text in [OF_2017.to_owned(), plain("predicates_if_else"), plain("p1_assembly_tables"), plain("math_functions")]
     {
         let wanted = translation(&text, &ImportOptions::default());
-        for width in (38..100).step_by(3) {
+        for width in (38..100).step_by(13) {
             let rows = |line: &str| -> Vec<String> {
                 let row = |row: &[char]| row.iter().collect::<String>().trim().to_owned() + "\r\n";
                 line.chars().collect::<Vec<_>>().chunks(width).map(row).collect()

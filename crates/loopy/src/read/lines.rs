@@ -43,9 +43,10 @@ const HEADINGS: [&str; 15] = [
     "INITIALIZERS",
 ];
 
-/// Drops the underlining of resolved functions, and colour codes that have lost their escape character.
+/// Drops the underlining of resolved functions and colour codes that have lost their escape character, and undoes
+/// typographic dashes.
 fn undecorated(line: &str) -> String {
-    let mut text = line.replace(['\u{332}', '\u{fffd}'], "");
+    let mut text = line.replace(['\u{332}', '\u{fffd}'], "").replace(['–', '—', '−'], "-");
     for code in ["[0m", "[31m", "[32m", "[35m", "[36m"] {
         text = text.replace(code, "");
     }
@@ -93,13 +94,19 @@ impl<'d> Joiner<'d> {
 
     /// Two words only ever meet where one is a keyword.
     pub fn join(&self, text: &mut String, next: &str) {
-        const KEYWORDS: [&str; 10] = ["and", "or", "not", "if", "else", "mod", "exists", "for", "end", "out"];
+        const KEYWORDS: [&str; 9] = ["and", "or", "not", "if", "else", "mod", "exists", "for", "end"];
+        // Spaces at a seam may be the terminal's padding.
+        let is_spaced = text.ends_with(char::is_whitespace) || next.starts_with(char::is_whitespace);
+        text.truncate(text.trim_end().len());
+        let next = next.trim_start();
         let left = &text[text.trim_end_matches(in_word).len()..];
         let right = &next[..next.len() - next.trim_start_matches(in_word).len()];
         let whole = format!("{}{right}", left.trim_start_matches(char::is_numeric));
         let is_keyword = KEYWORDS.contains(&left) || KEYWORDS.contains(&right);
         let is_known = KEYWORDS.contains(&whole.as_str()) || self.words.contains(whole.as_str());
-        if is_keyword && (!is_known || left.chars().all(char::is_numeric)) {
+        if is_keyword
+            && (!is_known || (is_spaced && !self.words.contains(whole.as_str())) || left.chars().all(char::is_numeric))
+        {
             text.push(' ');
         }
         text.push_str(next);
