@@ -8,17 +8,32 @@ use crate::conflicts::footprints;
 use crate::domain::{Fit, project};
 use crate::expr::{Expr, Op};
 use crate::kernel::{Instruction, Kernel, Level, Space};
+use crate::nest::is_preferred;
 
 pub fn unsplit(kernel: &mut Kernel) {
     if kernel.variables.iter().any(|variable| variable.space() == Space::Local)
         || kernel.barriers.iter().any(|barrier| barrier.level == Level::Thread)
     {
-        return;
+        return order_parts(kernel);
     }
     loop {
         let stems = kernel.domains.inames().filter_map(|iname| iname.strip_suffix("_inner"));
         if !stems.map(str::to_owned).collect::<Vec<_>>().iter().any(|stem| join(kernel, stem).is_some()) {
-            return;
+            return order_parts(kernel);
+        }
+    }
+}
+
+/// The parts of a split loop nest as their names say, unless a priority says otherwise.
+fn order_parts(kernel: &mut Kernel) {
+    let inames: Vec<String> = kernel.domains.inames().cloned().collect();
+    for outer in &inames {
+        for stem in outer.match_indices("_outer").map(|(at, _)| &outer[..at]) {
+            for inner in inames.iter().filter(|inner| inner.starts_with(&format!("{stem}_inner"))) {
+                if !is_preferred(kernel, inner, outer) {
+                    kernel.priorities.push(vec![outer.clone(), inner.clone()]);
+                }
+            }
         }
     }
 }
@@ -89,7 +104,10 @@ fn go_together(kernel: &Kernel, outer: &str, inner: &str) -> bool {
     members().next().is_some()
         && kernel.instructions.iter().all(|own| is_member(own) == own.within.contains(inner))
         && !kernel.instructions.iter().flat_map(Instruction::exprs).flat_map(Expr::reduced).any(is_part)
-        && members().all(|member| stays_inside(member.written()) && !(is_mixed && may_carry(member.written())))
+        && members().all(|member| {
+            (stays_inside(member.written()) || (is_sequential && !is_mixed))
+                && !(is_mixed && may_carry(member.written()))
+        })
         && (!is_sequential || (kernel.barriers.is_empty() && kernel.priorities.iter().all(is_in_order)))
 }
 
