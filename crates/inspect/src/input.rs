@@ -107,13 +107,20 @@ fn as_text(bytes: &Bytes) -> std::io::Result<Option<String>> {
     if binary::is_binary(&head) || text::decode(&head).is_none() {
         return Ok(None);
     }
-    if bytes.len() > limits::MAX_TEXT_BYTES {
-        let most = limits::MAX_TEXT_BYTES >> 20;
-        return Err(std::io::Error::other(format!(
-            "it is text of more than {most} MiB, which is the limit; cut it in parts"
-        )));
+    let too_much = |what: String| {
+        std::io::Error::other(format!("it is text of more than {what}, which is the limit; cut it in parts"))
+    };
+    let is_report = head.starts_with(b"{\"schema\"");
+    let most = if is_report { limits::MAX_REPORT_BYTES } else { limits::MAX_TEXT_BYTES };
+    if bytes.len() > most {
+        return Err(too_much(format!("{} MiB", most >> 20)));
     }
-    Ok(text::decode(&bytes.all()?))
+    let all = bytes.all()?;
+    let lines = |end| memchr::memchr_iter(end, &all).count();
+    if lines(b'\n').max(lines(b'\r')) > limits::MAX_TEXT_LINES {
+        return Err(too_much(count(limits::MAX_TEXT_LINES, "line")));
+    }
+    Ok(text::decode(&all))
 }
 
 fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
@@ -255,6 +262,9 @@ fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
     }
     if report.is_empty() && report.problems.is_empty() && report.notes.is_empty() {
         report.notes.push(match haul.other_archs.is_empty() {
+            true if Path::new(origin).is_dir() => {
+                format!("{origin} has no device code in its binaries; give logs and sources by name")
+            }
             true => format!("{origin} has no device code"),
             false => only_others(origin, &haul.other_archs),
         });

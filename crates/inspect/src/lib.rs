@@ -12,15 +12,19 @@
 //! ```
 //!
 //! Binaries and logs are read without any of NVIDIA's tools. Sources need nvcc or ptxas, and instructions nvdisasm.
-//! Nothing that is inspected is ever run.
+//! Nothing that is inspected is ever run. The modules that are hidden from this documentation serve the command line, and
+//! may change.
 
 pub mod arch;
 mod binary;
+#[doc(hidden)]
 pub mod check;
 mod compile;
+#[doc(hidden)]
 pub mod diff;
 mod error;
 pub mod explain;
+#[doc(hidden)]
 pub mod figure;
 mod flow;
 #[doc(hidden)]
@@ -29,14 +33,19 @@ mod input;
 mod limits;
 mod lines;
 mod logs;
+#[doc(hidden)]
 pub mod names;
 pub mod occupancy;
 mod pool;
+#[doc(hidden)]
 pub mod profiles;
 mod ptx;
+#[doc(hidden)]
 pub mod render;
 pub mod report;
+#[doc(hidden)]
 pub mod sass;
+#[doc(hidden)]
 pub mod sources;
 mod text;
 mod tools;

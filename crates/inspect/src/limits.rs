@@ -3,8 +3,11 @@
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A log, a source or a saved report.
+/// A log, a profile or a source.
 pub(crate) const MAX_TEXT_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_TEXT_LINES: usize = 10_000_000;
+/// A saved report, which takes over a kilobyte for each kernel of a library.
+pub(crate) const MAX_REPORT_BYTES: u64 = 1 << 30;
 /// Anything that comes through a pipe, and so has to be held in memory.
 const MAX_PIPED_BYTES: u64 = 1 << 30;
 /// One cubin or PTX text, once unpacked.

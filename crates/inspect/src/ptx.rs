@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::arch::Arch;
 use crate::flow::Flow;
 use crate::report::Location;
+use crate::sources;
 
 /// A place in the source, then the calls through which it was inlined. Empty where the place is unknown.
 pub(crate) type Chain = Arc<[Location]>;
@@ -300,17 +301,17 @@ impl<'a> Scanner<'a> {
 }
 
 /// Follows the `.loc` directives. Each names only its nearest caller, whose own directive came earlier.
-struct Places<'a> {
-    files: FxHashMap<u32, &'a str>,
+struct Places {
+    files: FxHashMap<u32, String>,
     latest: FxHashMap<[u32; 3], Chain>,
     current: Chain,
 }
 
-impl<'a> Places<'a> {
-    fn new(text: &'a str) -> Places<'a> {
-        let file = |line: &'a str| {
+impl Places {
+    fn new(text: &str) -> Places {
+        let file = |line: &str| {
             let (number, rest) = line.trim_start().strip_prefix(".file")?.split_once('"')?;
-            Some((number.trim().parse().ok()?, rest.split_once('"')?.0))
+            Some((number.trim().parse().ok()?, sources::unescape(rest.rsplit_once('"')?.0)))
         };
         let files = text.lines().filter_map(file).collect();
         Places { files, latest: FxHashMap::default(), current: Chain::default() }
@@ -322,7 +323,7 @@ impl<'a> Places<'a> {
             Some([numbers.next()?, numbers.next()?, numbers.next().unwrap_or(0)])
         };
         let locate = |[file, line, column]: [u32; 3]| {
-            let file = self.files.get(&file).filter(|_| line != 0)?.replace("\\\\", "\\");
+            let file = self.files.get(&file).filter(|_| line != 0)?.clone();
             Some(Location { file, line, column: (column != 0).then_some(column) })
         };
         let Some(place) = triple(directive) else { return };

@@ -50,3 +50,26 @@ pub fn shown(file: &str) -> String {
 pub(crate) fn brief(place: &Location) -> String {
     crate::text::printable(&format!("{}:{}", place.file.rsplit(['/', '\\']).next().unwrap_or(&place.file), place.line))
 }
+
+/// Reads a path as NVIDIA's compilers write it, with the escapes of C and each byte beyond ASCII in octal.
+pub(crate) fn unescape(path: &str) -> String {
+    let (mut rest, mut bytes) = (path.as_bytes(), vec![]);
+    while let [first, after @ ..] = rest {
+        // ptxas cuts a path at its last backslash and joins it with a slash, even within a character.
+        let within_character = || {
+            *first == b'/' && bytes.last().is_some_and(|last: &u8| !last.is_ascii()) && str::from_utf8(&bytes).is_err()
+        };
+        let (byte, skipped) = match after {
+            [high @ b'2'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', ..]
+                if *first == b'\\' || within_character() =>
+            {
+                ((high - b'0') << 6 | (middle - b'0') << 3 | (low - b'0'), 3)
+            }
+            [escaped @ (b'\\' | b'"'), ..] if *first == b'\\' => (*escaped, 1),
+            _ => (*first, 0),
+        };
+        bytes.push(byte);
+        rest = &after[skipped..];
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}

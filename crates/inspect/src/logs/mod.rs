@@ -11,16 +11,21 @@ mod triton;
 
 use crate::report::{Kernel, Report};
 
+type Form = (&'static str, fn(&[Line]) -> Vec<Found>);
+
+/// Each with a word that a log must hold to be worth a pass of that reader.
+const RARER_FORMS: [Form; 4] =
+    [("REG:", cuobjdump::read), ("registers", julia::read), ("Function Name:", amd::read), (" nreg ", triton::read)];
+
 /// The kernels that `text` gives figures for, in the order in which it names them.
 pub fn read(text: &str) -> Report {
     let text = crate::text::clean(text);
     let lines = split(&text);
     let mut report = Report::default();
     let mut found = ptxas::read(&lines, &mut report.notes);
-    found.extend(cuobjdump::read(&lines));
-    found.extend(julia::read(&lines));
-    found.extend(amd::read(&lines));
-    found.extend(triton::read(&lines));
+    for (mark, read) in RARER_FORMS {
+        found.extend(if text.contains(mark) { read(&lines) } else { vec![] });
+    }
     found.sort_by_key(|found| found.line);
     for found in found {
         report.push(found.kernel);
@@ -76,7 +81,8 @@ fn split(text: &str) -> Vec<Line<'_>> {
 
 /// The text after the first `mark`.
 fn after<'a>(text: &'a str, mark: &str) -> Option<&'a str> {
-    text.split_once(mark).map(|(_, rest)| rest)
+    // Most lines have no mark, and this test is much cheaper than a search.
+    text.contains(mark).then(|| text.split_once(mark)).flatten().map(|(_, rest)| rest)
 }
 
 /// The whole number that `text` starts with, and what follows it.

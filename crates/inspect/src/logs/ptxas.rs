@@ -7,6 +7,8 @@ use super::{Found, Line, after, job, number_before};
 use crate::arch::Arch;
 use crate::report::{Kernel, Kind};
 
+/// Every line of these tools that matters holds one of these.
+const MARKS: [&str; 3] = ["bytes", "unction", "registers"];
 /// How far back a line may find its function, in functions.
 const WINDOW: usize = 64;
 /// How many lines a terminal may have wrapped one symbol over.
@@ -15,7 +17,9 @@ const MAX_WRAPPED: usize = 400;
 pub(super) fn read(lines: &[Line], notes: &mut Vec<String>) -> Vec<Found> {
     let mut reader = Reader::default();
     for (at, line) in lines.iter().enumerate() {
-        reader.line(line, &lines[at + 1..], notes);
+        if MARKS.iter().any(|mark| line.text.contains(mark)) {
+            reader.line(line, &lines[at + 1..], notes);
+        }
     }
     reader.finish()
 }

@@ -175,7 +175,7 @@ fn parse(text: &str) -> FxHashMap<String, Sass> {
 
 fn parse_place(text: &str) -> Option<Location> {
     let (file, rest) = text.split_once("\", line ")?;
-    Some(Location { file: file.to_owned(), line: rest.split(' ').next()?.parse().ok()?, column: None })
+    Some(Location { file: crate::sources::unescape(file), line: rest.split(' ').next()?.parse().ok()?, column: None })
 }
 
 fn parse_instruction(line: &str) -> Option<Instruction> {

@@ -114,3 +114,20 @@ fn without_ptx_only_spills_are_named() {
         assert!(of("pick")[0].advice.contains("-lineinfo"));
     }
 }
+
+#[test]
+fn a_path_with_spaces_and_accents_survives_the_compilers() {
+    if !testing::has_cuda_tools(&[Tool::Nvcc, Tool::Nvdisasm]) {
+        return;
+    }
+    let folder = tempfile::Builder::new().prefix("é d").tempdir().unwrap();
+    let path = folder.path().canonicalize().unwrap().join("pïck é.cu");
+    std::fs::write(&path, bytes_of("binaries/kernels.cu")).unwrap();
+    let from_source = read_path(&path, &Options::default()).unwrap();
+    let from_cubin = read(from_source.kernels[0].code.as_ref().unwrap().module.cubin().unwrap());
+    for mut report in [from_source, from_cubin] {
+        explain(&mut report).unwrap();
+        let files: Vec<_> = report.kernels.iter().flat_map(causes).map(|cause| cause.file.as_deref()).collect();
+        assert_eq!(files, [path.to_str(); 2]);
+    }
+}

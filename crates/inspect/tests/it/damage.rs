@@ -62,6 +62,8 @@ fn text_has_a_limit() {
     file.as_file().set_len(300 << 20).unwrap();
     let error = read_path(file.path(), &Options::default()).unwrap_err();
     assert!(error.to_string().contains("more than 256 MiB"), "{error}");
+    let error = read_bytes(vec![b'\n'; 10_000_001], "input", &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("more than 10,000,000 lines"), "{error}");
 }
 
 /// Mutates `seeds` and feeds them to `target`: 300 times, or for `LOOPGLASS_FUZZ_SECONDS`.
