@@ -196,8 +196,8 @@ struct Entry<'a> {
 
 /// Reads from the right, since a name may hold anything and a paste may have lost its alignment.
 fn entry<'a>(line: &Line<'a>, columns: usize) -> Option<Entry<'a>> {
-    let text =
-        line.text.strip_suffix(')').and_then(|text| Some(text[..text.rfind(" (")?].trim_end())).unwrap_or(line.text);
+    let follows_value = |&(at, _): &(usize, &str)| line.text[..at].rsplit(' ').next().is_some_and(is_number);
+    let text = line.text.match_indices(" (").find(follows_value).map_or(line.text, |(at, _)| &line.text[..at]);
     let mut words = words(text);
     let end_of = |word: &(usize, &str)| word.0 + word.1.len();
     let mut values = vec![];
@@ -305,6 +305,11 @@ fn text(lines: &[Line], found: &mut Found) {
 
 impl<'a> Page<'a> {
     fn row(&mut self, line: &Line<'a>, found: &mut Found) {
+        // A value's instances, in brackets, may run over many lines.
+        if line.text.split_whitespace().next().is_some_and(|word| word.ends_with([';', ')']) && is_number(word)) {
+            self.aligned = false;
+            return;
+        }
         let fills = line.text.chars().count() == self.width;
         let (was_aligned, is_first) = (self.aligned, self.rows == 0);
         self.rows += 1;

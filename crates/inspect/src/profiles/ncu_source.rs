@@ -46,6 +46,15 @@ pub(super) fn read(lines: &[Line], sheets: &[Sheet], found: &mut Found) {
         launch.files.insert(name);
         launch.add(sheet, file, found);
     }
+    let is_other_view = |line: &&Line| {
+        line.text == "\"Line No\",\"Source\"" || line.text.starts_with("Address  ") && line.text.contains("  Source  ")
+    };
+    if let Some(line) = lines.iter().find(is_other_view) {
+        found.doubt(
+            line.number,
+            "starts a source page that cannot be read; print it with `--csv --print-source cuda,sass`",
+        );
+    }
     for Launch { line, kernel, addresses, totals, spots, .. } in launches {
         let start = addresses.first().copied().unwrap_or(0);
         found.report.hotspots.extend(spots.into_iter().map(|spot| Hotspot { offset: spot.offset - start, ..spot }));

@@ -202,6 +202,12 @@ fn nsight_computes_pages_agree_with_each_other() {
     assert_eq!((profile.calls, profile.time_range), (Some(2), Some((184_320e-9, 1_002_496e-9))));
     assert_figure(&read(&text("ncu_details.txt")), "pack_halo", "Static Shared Memory Per Block", 8190.0, "B/block");
 
+    let listed = "  f, Context 1, Stream 7\n  Section: S\n  inst_executed inst 60 (10; 20;\n     30)\n  Compute (SM) Throughput % 5\n";
+    assert_eq!(
+        figures(&read(listed)),
+        [("f", "inst_executed", 60.0, "inst"), ("f", "Compute (SM) Throughput", 5.0, "%")]
+    );
+
     let by_kernel = "  f(int) (8, 1, 1)x(32, 1, 1), Device 0, CC 8.6, Invocations 3\n    Section: S\n\
                      \x20   Metric Name Metric Unit Minimum Maximum Average\n    Duration us 2.00 4.00 2.50\n";
     let report = read(by_kernel);
