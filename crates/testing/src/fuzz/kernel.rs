@@ -9,8 +9,6 @@ use loopglass_ir::Scalar;
 
 use super::random::Random;
 
-/// The most turns that the innermost statement of a nest may run.
-const MOST_TURNS: i64 = 4000;
 const DEEPEST_LOOP: usize = 4;
 const MIRROR: &str = "kernel mirror<T = i32>(x: T[len], out y: T[len]) { for q in 1..len { y[q] = x[len - q] } }\n";
 const SIZES: [&str; 2] = ["n", "m"];
@@ -89,7 +87,9 @@ pub struct Writer<'r> {
     lines: Vec<String>,
     indent: usize,
     loops: usize,
+    /// How often the current statement may run, and the most that is allowed.
     turns: i64,
+    most_turns: i64,
     names: usize,
     /// The statements that may still be written.
     budget: usize,
@@ -103,14 +103,18 @@ pub struct Made {
 
 pub fn write(random: &mut Random) -> Made {
     use Scalar::*;
+    // Only long loops fill the tiles of the automatic schedule, and keep more than one core busy.
+    let is_large = random.chance(8);
     let mut size = || match random.below(20) {
+        2..=15 if is_large => random.pick(&[66, 100, 128, 130, 257, 300, 1100, 4200, 9000, 70_000]),
         0 => 0,
         1 => 1,
         2 => random.pick(&[64, 130, 257, 1100]),
         _ => random.pick(&[2, 3, 4, 5, 7, 8, 9, 12, 13, 16, 17, 32, 33, 40]),
     };
     let sizes = [size(), size()];
-    let lengths = [random.pick(&[1, 2, 3, 4, 4, 5, 6, 8]), random.pick(&[4, 7, 8, 12, 16, 32, 33, 40, 64])];
+    let long: &[i64] = if is_large { &[8, 32, 96, 256, 300, 1500] } else { &[4, 7, 8, 12, 16, 32, 33, 40, 64] };
+    let lengths = [random.pick(&[1, 2, 3, 4, 4, 5, 6, 8]), random.pick(long)];
     let whole_floats = random.chance(15);
     let mut types = vec![random.pick(&[I32, I32, I64])];
     types.extend(match whole_floats {
@@ -136,6 +140,7 @@ pub fn write(random: &mut Random) -> Made {
         indent: 1,
         loops: 0,
         turns: 1,
+        most_turns: if is_large { 80_000 } else { 4000 },
         names: 0,
         budget,
     };
@@ -284,7 +289,7 @@ impl Writer<'_> {
     }
 
     pub fn may_loop(&self) -> bool {
-        self.loops < DEEPEST_LOOP && self.turns * 2 <= MOST_TURNS
+        self.loops < DEEPEST_LOOP && self.turns * 2 <= self.most_turns
     }
 
     fn length(&self, extent: Extent) -> i64 {
@@ -304,7 +309,7 @@ impl Writer<'_> {
             self.random.weighted(&[(2 * sizes, Extent::Size(0)), (sizes, Extent::Size(1)), (2, short), (2, long)]);
         [extent, short]
             .into_iter()
-            .find(|&extent| self.turns * self.length(extent) <= MOST_TURNS)
+            .find(|&extent| self.turns * self.length(extent) <= self.most_turns)
             .unwrap_or(Extent::Fixed(2))
     }
 
