@@ -7,8 +7,12 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use loopglass::Device;
-use loopglass_testing::fuzz::{self, Campaign, Counts};
+use loopglass_testing::fuzz::{self, Campaign, Counts, Finding};
 use loopglass_testing::{Failure, STACK_BYTES, files};
+use rayon::prelude::*;
+
+/// How long shrinking may take when the run has a time limit.
+const SHRINKING: Duration = Duration::from_secs(10);
 
 /// Tests of the Loopglass compiler. Exit status: 0 all passed, 1 a test failed, 2 the tests could not run.
 #[derive(Parser)]
@@ -39,6 +43,9 @@ enum Command {
         /// Start no pair after this many seconds
         #[arg(long)]
         seconds: Option<u32>,
+        /// Try the automatic schedule only on every Nth kernel
+        #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        automatic_every: u64,
         /// Shrink and print this many failures of each kind
         #[arg(long, default_value_t = 2)]
         keep: usize,
@@ -78,26 +85,32 @@ fn execute(command: Command) -> Result<bool, Box<dyn Error + Send + Sync>> {
             println!("{} runs passed and {} failed, on {}", tally.passed, tally.failures.len(), names.join(", "));
             Ok(tally.failures.is_empty() && tally.passed > 0)
         }
-        Command::Fuzz { on, pairs, seed, threads, seconds, keep, out } => {
+        Command::Fuzz { on, pairs, seed, threads, seconds, automatic_every, keep, out } => {
             let (model, start) = (on.describe()?, Instant::now());
             out.iter().try_for_each(std::fs::create_dir_all)?;
             let threads =
                 threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
             let deadline = seconds.map(|seconds| start + Duration::from_secs(seconds.into()));
-            let campaign =
-                Campaign { device: on, seeds: seed..seed.saturating_add(pairs), threads, kept: keep, deadline };
-            let (mut saved, mut number) = (Ok(()), 0);
-            let report = campaign.run(|finding| {
-                let text = format!("# Seed {} on {on}.\n{}", finding.seed, reproducer(&finding.failure, &finding.text));
-                println!("{text}");
-                number += 1;
-                if let Some(folder) = out.as_ref().filter(|_| saved.is_ok()) {
-                    saved = std::fs::write(folder.join(format!("{on}_{}_{number}.lg", finding.seed)), text);
-                }
-            });
+            let seeds = seed..seed.saturating_add(pairs);
+            let report = Campaign { device: on, seeds, threads, automatic_every, deadline }.run();
             println!("device      {on}: {model}; seeds from {seed}; {:.0} s\n{report}", start.elapsed().as_secs_f64());
-            saved?;
-            Ok(report.failures.is_empty())
+            let kept: Vec<&Finding> = report.kinds().into_values().flat_map(|all| all.into_iter().take(keep)).collect();
+            let deadline = seconds.map(|_| Instant::now() + SHRINKING);
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build()?;
+            let shrink = |(number, Finding { seed, failure, text }): (usize, &&Finding)| {
+                let save = |failure: &Failure, text: &str| {
+                    let text = format!("# Seed {seed} on {on}.\n{}", reproducer(failure, text));
+                    let write =
+                        |folder: &PathBuf| std::fs::write(folder.join(format!("{on}_{seed}_{number}.lg")), &text);
+                    out.iter().try_for_each(write).map(|()| text.clone())
+                };
+                // It is saved as it is first, in case shrinking is cut short.
+                save(failure, text)?;
+                let (text, failure) = fuzz::shrink(text, failure, on, deadline);
+                save(&failure, &text).map(|text| println!("\n{text}"))
+            };
+            pool.install(|| kept.par_iter().enumerate().try_for_each(shrink))?;
+            Ok(report.findings.is_empty())
         }
         Command::Show { seed, on } => {
             on.describe()?;

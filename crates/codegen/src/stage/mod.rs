@@ -14,8 +14,8 @@ mod tile;
 
 use loopglass_analysis::{Prover, Ranges, Relation, Scope, Site, window};
 use loopglass_ir::{
-    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Op, Scalar, Space, Stage, Stmt, StmtKind, Value, number,
-    walk,
+    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Method, Op, Scalar, Space, Stage, Stmt, StmtKind, Value,
+    number, walk,
 };
 use loopglass_schedule::replace_in;
 use loopglass_schedule::sink::{Goal, Sink};
@@ -169,8 +169,9 @@ impl Stager<'_, '_> {
             Space::Shared
         };
         let combines = first.accumulates.filter(|op| sites.iter().all(|site| site.accumulates == Some(*op)));
+        let pooled = threads_accumulate_together(kernel, self.block, &sites, scope, &tile.apart);
         if combines.is_none()
-            && self.contended.contains(&stage.array)
+            && (pooled || self.contended.contains(&stage.array))
             && sites.iter().any(|site| site.accumulates.is_some())
         {
             return Err(Diagnostic::new(format!(
@@ -209,6 +210,12 @@ impl Stager<'_, '_> {
                     kernel.load(own(copy, &[], &places)),
                 )]
             });
+            // The threads' copies meet in the array, so the loops that bring them back reduce too.
+            walk::each_mut(&mut after, &mut |stmt| {
+                if pooled && is_thread_loop(stmt) {
+                    stmt.as_loop_mut().into_iter().for_each(|turns| turns.reduce = Some(Method::Atomic));
+                }
+            });
         } else if sites.iter().any(|site| site.writes)
             && ahead.is_none()
             && self.owners.has_to_itself(kernel, &tile, scope)
@@ -223,7 +230,14 @@ impl Stager<'_, '_> {
             // The mark comes first, since the store may change what its own index reads.
             walk::expand(body, &mut |stmt, out| {
                 let target = stmt.target().filter(|target| target.array == stage.array);
-                out.extend(target.map(|target| Stmt::store(own(mask, &[], &tile.places(target)), Expr::bool(true))));
+                let (marked, value) = (target.map(|target| own(mask, &[], &tile.places(target))), Expr::bool(true));
+                out.extend(marked.map(|target| match stmt.kind {
+                    // Threads that may accumulate into one element at once also mark it at once.
+                    StmtKind::Accumulate { .. } => {
+                        Stmt::new(StmtKind::Accumulate { target, op: Op::BitOr, value }, span)
+                    }
+                    _ => Stmt::store(target, value),
+                }));
                 out.push(stmt);
             });
             after = tile.visit(kernel, span, &mut |kernel, places| {
@@ -254,6 +268,14 @@ fn write_back_before_breaks(body: &mut Vec<Stmt>, write_back: &[Stmt]) {
         }
         body.push(stmt);
     }
+}
+
+/// Whether two threads that differ on one of these axes may accumulate into one element.
+fn threads_accumulate_together(kernel: &Kernel, block: Block, sites: &[Site], scope: &Scope, axes: &[u8]) -> bool {
+    let differ = |axis: &u8| Relation::Compare(Op::Ne, Expr::index(block.var(*axis)), Expr::index(block.var(*axis)));
+    let mut others =
+        |a: &Site, b: &Site| a.accumulates.and(b.accumulates).map(|_| Relation::Any(axes.iter().map(differ).collect()));
+    !axes.is_empty() && Prover(kernel).among(sites, scope, &mut others).is_some()
 }
 
 /// The thread axes inside `scope` that each get a copy in registers, if no thread needs what another writes.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use loopglass::Device;
 
-use super::{Outcome, examine, generate, shrink};
+use super::{Outcome, Pair, examine, generate};
 use crate::{Failure, STACK_BYTES};
 
 /// A seed that takes longer than this counts as hanging.
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 /// The words by which the directives of a schedule are counted.
 const WORDS: &str = "split count exact reorder collapse fission merge block thread cores lanes unroll shared registers \
-                     ahead tree atomic scan";
+                     assume ahead tree atomic scan";
 /// How long after the deadline the seeds that are under way may take.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -25,9 +25,9 @@ pub struct Campaign {
     pub device: Device,
     pub seeds: Range<u64>,
     pub threads: usize,
-    /// Of each kind of failure, this many are shrunk and kept.
-    pub kept: usize,
-    /// No seed is started after this, and shrinking stops.
+    /// The automatic schedule is tried on the seeds that are multiples of this.
+    pub automatic_every: u64,
+    /// No seed is started after this.
     pub deadline: Option<Instant>,
 }
 
@@ -37,6 +37,7 @@ pub struct Counts {
     pub accepted: u64,
     pub bound: u64,
     pub faulted: u64,
+    pub automatic: u64,
     pub automatic_bound: u64,
     /// Kernels that were written and not used, because no valid inputs exist at their sizes.
     pub discarded: u64,
@@ -62,24 +63,22 @@ pub struct Report {
     pub slowest: (Duration, u64),
     /// The seeds that were still under way at the deadline.
     pub unfinished: Vec<u64>,
-    /// How often each kind of failure was met.
-    pub failures: BTreeMap<String, usize>,
+    pub findings: Vec<Finding>,
 }
 
 /// What the threads share.
 struct Board {
     seeds: Range<u64>,
     report: Report,
-    findings: Vec<Finding>,
-    /// For each thread, its seed and when it took it. Shrinking has no time limit.
+    /// For each thread, its seed and when it took it.
     busy: Vec<Option<(u64, Instant)>>,
 }
 
 impl Campaign {
-    /// Runs the seeds, and tells `found` of each failure that is kept.
-    pub fn run(&self, mut found: impl FnMut(Finding)) -> Report {
+    /// Runs the seeds. A thread that hangs cannot be stopped, so it is left behind.
+    pub fn run(&self) -> Report {
         let (seeds, busy) = (self.seeds.clone(), vec![None; self.threads]);
-        let board = Arc::new(Mutex::new(Board { seeds, report: Report::default(), findings: Vec::new(), busy }));
+        let board = Arc::new(Mutex::new(Board { seeds, report: Report::default(), busy }));
         let start = |thread: usize| {
             let (campaign, board) = (self.clone(), board.clone());
             let worker =
@@ -87,30 +86,25 @@ impl Campaign {
             Some(worker.expect("a thread can be started"))
         };
         let mut workers: Vec<_> = (0..self.threads).map(start).collect();
-        loop {
+        while workers.iter().any(Option::is_some) {
             std::thread::sleep(Duration::from_millis(20));
-            for worker in &mut workers {
+            for (thread, worker) in workers.iter_mut().enumerate() {
                 let joined = worker.take_if(|worker| worker.is_finished()).map(|worker| worker.join());
                 assert!(joined.is_none_or(|joined| joined.is_ok()), "the generator itself has panicked");
-            }
-            let mut board = lock(&board);
-            for (thread, worker) in workers.iter_mut().enumerate() {
-                // A thread that hangs cannot be stopped, so it is left behind.
-                if let Some((seed, _)) = board.busy[thread].take_if(|(_, since)| since.elapsed() > PATIENCE) {
-                    let failure = Failure::new("no end", format!("seed {seed} ran for more than {PATIENCE:?}"));
-                    *board.report.failures.entry(failure.kind.clone()).or_default() += 1;
-                    board.findings.push(Finding { seed, failure, text: String::new() });
-                    *worker = None;
+                let Board { report, busy, .. } = &mut *lock(&board);
+                if let Some((seed, _)) = busy[thread].filter(|(_, since)| since.elapsed() > PATIENCE)
+                    && worker.take().is_some()
+                {
+                    let failure = Failure::new("no end", format!("it ran for more than {PATIENCE:?}"));
+                    report.findings.push(Finding { seed, failure, text: String::new() });
                 } else if self.deadline.is_some_and(|deadline| deadline.elapsed() > GRACE) && worker.take().is_some() {
-                    let unfinished = board.busy[thread].map(|(seed, _)| seed);
-                    board.report.unfinished.extend(unfinished);
+                    report.unfinished.extend(busy[thread].map(|(seed, _)| seed));
                 }
             }
-            board.findings.drain(..).for_each(&mut found);
-            if workers.iter().all(Option::is_none) {
-                return std::mem::take(&mut board.report);
-            }
         }
+        let mut report = std::mem::take(&mut lock(&board).report);
+        report.findings.sort_by_key(|finding| finding.seed);
+        report
     }
 
     fn work(&self, thread: usize, board: &Mutex<Board>) {
@@ -121,32 +115,36 @@ impl Campaign {
             seed
         };
         while let Some(seed) = next() {
-            let mut counts = Counts { pairs: 1, ..Counts::default() };
-            let pair = generate(seed, self.device, &mut counts);
-            let outcomes = [&pair.scheduled, &pair.automatic].map(|text| examine(text, self.device));
-            counts.accepted = matches!(outcomes[0], Ok(Outcome::Agreed { .. } | Outcome::Faulted)).into();
-            counts.faulted = matches!(outcomes[0], Ok(Outcome::Faulted)).into();
-            [counts.bound, counts.automatic_bound] =
-                outcomes.each_ref().map(|outcome| matches!(outcome, Ok(Outcome::Agreed { bound: true })).into());
-            let mut shared = lock(board);
-            let taken = shared.busy[thread].take().map(|(_, since)| since.elapsed()).unwrap_or_default();
-            shared.report.slowest = shared.report.slowest.max((taken, seed));
-            drop(shared);
-            lock(board).report.counts.add(counts);
-            let schedule = pair.scheduled.rsplit("schedule plan").next().unwrap_or_default();
+            let (start, mut counts) = (Instant::now(), Counts { pairs: 1, ..Counts::default() });
+            let Pair { scheduled, automatic } = generate(seed, self.device, &mut counts);
+            let written = examine(&scheduled, self.device);
+            let made = seed.is_multiple_of(self.automatic_every).then(|| examine(&automatic, self.device));
+            let is_bound = |outcome: &Result<_, _>| matches!(outcome, Ok(Outcome::Agreed { bound: true }));
+            counts.accepted = matches!(written, Ok(Outcome::Agreed { .. } | Outcome::Faulted)).into();
+            counts.faulted = matches!(written, Ok(Outcome::Faulted)).into();
+            counts.bound = is_bound(&written).into();
+            (counts.automatic, counts.automatic_bound) = (made.is_some().into(), made.iter().any(is_bound).into());
+
+            let report = &mut lock(board).report;
+            report.counts.add(counts);
+            report.slowest = report.slowest.max((start.elapsed(), seed));
+            let schedule = scheduled.rsplit("schedule plan").next().unwrap_or_default();
             for word in WORDS.split(' ').filter(|word| counts.bound > 0 && schedule.contains(word)) {
-                *lock(board).report.directives.entry(word).or_default() += 1;
+                *report.directives.entry(word).or_default() += 1;
             }
-            for (text, outcome) in [pair.scheduled, pair.automatic].iter().zip(outcomes) {
-                let Err(failure) = outcome else { continue };
-                let met =
-                    *lock(board).report.failures.entry(failure.kind.clone()).and_modify(|met| *met += 1).or_insert(1);
-                if met <= self.kept {
-                    let (text, failure) = shrink(text, &failure, self.device, self.deadline);
-                    lock(board).findings.push(Finding { seed, failure, text });
-                }
+            for (text, outcome) in [(scheduled, Some(written)), (automatic, made)] {
+                report.findings.extend(outcome.and_then(Result::err).map(|failure| Finding { seed, failure, text }));
             }
         }
+    }
+}
+
+impl Report {
+    /// The findings by their kind of failure.
+    pub fn kinds(&self) -> BTreeMap<&str, Vec<&Finding>> {
+        let mut kinds: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
+        self.findings.iter().for_each(|finding| kinds.entry(&finding.failure.kind).or_default().push(finding));
+        kinds
     }
 }
 
@@ -160,6 +158,7 @@ impl Counts {
         self.accepted += other.accepted;
         self.bound += other.bound;
         self.faulted += other.faulted;
+        self.automatic += other.automatic;
         self.automatic_bound += other.automatic_bound;
         self.discarded += other.discarded;
         self.directives += other.directives;
@@ -184,7 +183,12 @@ impl fmt::Display for Report {
         writeln!(f, "bound       {} ran a bound loop for two turns or more", of_pairs(counts.bound))?;
         let kinds: Vec<String> = self.directives.iter().map(|(word, pairs)| format!("{word} {pairs}")).collect();
         writeln!(f, "            with {}", kinds.join(", "))?;
-        writeln!(f, "automatic   {} did so under the automatic schedule", of_pairs(counts.automatic_bound))?;
+        writeln!(
+            f,
+            "automatic   {} more runs, of which {} did so",
+            counts.automatic,
+            share(counts.automatic_bound, counts.automatic)
+        )?;
         let refused = share(counts.directives_refused, counts.directives);
         writeln!(f, "directives  {} were tried, and {refused} refused", counts.directives)?;
         writeln!(f, "clashes     {} confirmed, {} not replayed", counts.clashes_confirmed, counts.clashes_undecided)?;
@@ -192,7 +196,9 @@ impl fmt::Display for Report {
         if !self.unfinished.is_empty() {
             writeln!(f, "unfinished  seeds {:?}", self.unfinished)?;
         }
-        write!(f, "failures    {}", self.failures.values().sum::<usize>())?;
-        self.failures.iter().try_for_each(|(kind, met)| write!(f, "\n{met:>10}  {kind}"))
+        write!(f, "failures    {}", self.findings.len())?;
+        self.kinds()
+            .iter()
+            .try_for_each(|(kind, all)| write!(f, "\n{:>10}  {kind}, first in seed {}", all.len(), all[0].seed))
     }
 }

@@ -113,29 +113,31 @@ pub fn examine(text: &str, device: Device) -> Result<Outcome, Failure> {
         if job.run.unchecked && reference.is_err() {
             return Ok(Outcome::Invalid);
         }
-        let (mut bound, mut faulting) = (false, None);
-        if let Some(settled) = stages.settled() {
-            let Ok(schedule) = stages.schedule(&settled) else { return Ok(Outcome::Invalid) };
-            let lowered = stages.apply(&settled, &schedule).and_then(|kernel| Ok((stages.lower(&kernel)?, kernel)));
-            match lowered {
-                Err(refusal) if !is_automatic => return clash::replay(&stages, &refusal).map(|_| Outcome::Refused),
-                Err(_) => {}
-                Ok((program, _)) if reference.is_err() => faulting = Some(Host::new(program)),
-                Ok((_, scheduled)) => bound = runs_bound(&stages, scheduled),
-            }
-        }
-        let is_exact = |error: &Error| error.to_string().contains("as `exact` says");
+        // The stages are run again by hand only as far as an outcome needs them, since compiling is most of the cost.
+        let scheduled = || {
+            let settled = stages.settled()?;
+            Some(stages.apply(&settled, &stages.schedule(&settled).ok()?))
+        };
+        let lowered = || scheduled().map(|kernel| stages.lower(&kernel?));
+        let is_promise = |error: &Error| {
+            ["as `exact` says", "the schedule assumes"].iter().any(|words| error.to_string().contains(words))
+        };
         let is_fault = |error: &Error| error.status() == Status::Fault && !error.to_string().contains("the simulator");
         match (job.run_on(device, reference.as_deref().unwrap_or(&[])), reference) {
             (_, Err(error)) if !is_fault(&error) => Ok(Outcome::Invalid),
-            (Err(error), _) if is_exact(&error) => Ok(Outcome::Refused),
-            // A GPU schedule that only a GPU refuses is refused on the CPU as well.
-            (Err(error), _) if error.status() == Status::Refused && !is_automatic && device == Device::Cpu => {
-                let refused_on_gpu = examine(text, Device::Sim).is_ok_and(|outcome| outcome == Outcome::Refused);
-                if refused_on_gpu { Ok(Outcome::Refused) } else { Err(Failure::unexpected(error)) }
-            }
+            (Err(error), _) if is_promise(&error) => Ok(Outcome::Refused),
+            (Err(error), _) if error.status() == Status::Refused && !is_automatic => match lowered() {
+                None => Ok(Outcome::Invalid),
+                Some(Err(refusal)) => clash::replay(&stages, &refusal).map(|_| Outcome::Refused),
+                // A GPU schedule that only a GPU refuses is refused on the CPU as well.
+                _ if device == Device::Cpu && matches!(examine(text, Device::Sim), Ok(Outcome::Refused)) => {
+                    Ok(Outcome::Refused)
+                }
+                _ => Err(Failure::unexpected(error)),
+            },
             (Err(error), Err(_)) if is_fault(&error) => {
-                faulting.map_or(Ok(()), |host| check_past_errors(&stages, host)).map(|()| Outcome::Faulted)
+                let host = lowered().and_then(Result::ok).map(Host::new);
+                host.map_or(Ok(()), |host| check_past_errors(&stages, host)).map(|()| Outcome::Faulted)
             }
             (Err(error), _) => Err(Failure::unexpected(error)),
             (Ok(_), Err(error)) => Err(Failure::new("a run-time error that is missed", error)),
@@ -144,7 +146,10 @@ pub fn examine(text: &str, device: Device) -> Result<Outcome, Failure> {
                 if is_automatic {
                     files::check_printed(job, &reference)?;
                 }
-                Ok(Outcome::Agreed { bound })
+                let scheduled = scheduled().and_then(Result::ok);
+                // Lowering by hand runs the verifier in any build. The simulator is a check of its own.
+                scheduled.iter().filter(|_| device != Device::Sim).for_each(|kernel| drop(stages.lower(kernel)));
+                Ok(Outcome::Agreed { bound: scheduled.is_some_and(|kernel| runs_bound(&stages, kernel)) })
             }
         }
     })
@@ -172,7 +177,7 @@ fn runs_bound(stages: &Stages, mut scheduled: Kernel) -> bool {
     let mut found = false;
     let _ = stages.with_arguments(|arguments| {
         Ok(interpret_traced(&scheduled, arguments, &mut |access| {
-            for (var, first) in &mut first_turns {
+            for (var, first) in first_turns.iter_mut().take(if found { 0 } else { usize::MAX }) {
                 let value = access.loops.iter().find(|(own, _)| own == var).map(|&(_, value)| value);
                 found |= value.is_some_and(|value| *first.get_or_insert(value) != value);
             }

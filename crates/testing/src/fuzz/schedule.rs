@@ -2,7 +2,7 @@
 //!
 //! A directive that is refused is mostly dropped again, so that schedules grow long and end with loops bound.
 
-use loopglass_ir::{Binding, DeviceKind, Kernel, Loop, Name, Stmt, walk};
+use loopglass_ir::{Binding, DeviceKind, Kernel, Loop, Name, Stmt, StmtKind, walk};
 
 use super::random::Random;
 
@@ -74,6 +74,12 @@ pub fn write<'a>(random: &'a mut Random, kernel: &Kernel, device: DeviceKind, ju
         reduced: Vec::new(),
         ended: false,
     };
+    for size in kernel.sizes() {
+        if writer.random.chance(8) {
+            let most = writer.random.pick(&[16, 40, 40, 300]);
+            writer.attempt(format!("assume {} <= {most}", kernel[size].name));
+        }
+    }
     for _ in 0..writer.random.below(4) {
         writer.reduce();
     }
@@ -195,6 +201,12 @@ impl Writer<'_> {
             (1 | 3 | 7, _) if let Some([first, second]) = self.random.any(neighbours(&self.kernel.body)) => {
                 format!("merge {first}, {second}")
             }
+            (2 | 8, _)
+                if let Some(next) =
+                    places.iter().find(|next| next.around == place.around && next.stmt.span > place.stmt.span) =>
+            {
+                format!("merge {}@{}, {}@{}", place.name, place.occurrence, next.name, next.occurrence)
+            }
             _ => return drop(self.split(&target, &[1, 2, 2, 3, 4, 4, 5, 7, 8, 16, 32])),
         };
         self.attempt(line);
@@ -293,7 +305,14 @@ impl Writer<'_> {
                 walk::each_access(&place.turns().body, &mut |access, _| {
                     used.push(self.kernel[access.array].name.clone())
                 });
-                let Some(array) = self.random.any(used) else { return };
+                let mut reduced = Vec::new();
+                walk::each(&place.turns().body, &mut |stmt| {
+                    if let StmtKind::Accumulate { target, .. } = &stmt.kind {
+                        reduced.push(self.kernel[target.array].name.clone());
+                    }
+                });
+                let reduced = self.random.any(reduced).filter(|_| self.random.chance(60));
+                let Some(array) = reduced.or(self.random.any(used)) else { return };
                 let memory = self.random.pick(&["shared", "shared", "registers"]);
                 let pad = if self.random.chance(20) { " pad 1" } else { "" };
                 let early = place.turns().binding.is_none() && self.random.chance(35);

@@ -98,6 +98,10 @@ fn simplify_exprs(text: &str) -> Vec<String> {
     let body = text.find(" {\n").unwrap_or(0);
     for (open, bracket) in text.match_indices(['(', '[']).filter(|(at, _)| *at > body) {
         let start = text[..open].trim_end_matches(|c: char| c.is_alphanumeric()).len();
+        // Without its `min` a loop's bound may be in the billions.
+        if text[..open].ends_with("..min") {
+            continue;
+        }
         let mut depth = 0;
         let mut step = |c: char| {
             depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));

@@ -4,17 +4,17 @@ use loopglass::Device;
 use loopglass_testing::fuzz::{self, Campaign, Counts};
 
 fn campaign(device: Device, seeds: Range<u64>) -> Counts {
-    let mut found = String::new();
-    let campaign = Campaign { device, seeds, threads: 2, kept: 1, deadline: None };
-    let report =
-        campaign.run(|finding| found += &format!("seed {}: {}\n{}\n", finding.seed, finding.failure, finding.text));
-    assert!(report.failures.is_empty(), "{found}{report}");
+    let report = Campaign { device, seeds, threads: 2, automatic_every: 1, deadline: None }.run();
+    if let Some(finding) = report.findings.first() {
+        let (text, failure) = fuzz::shrink(&finding.text, &finding.failure, device, None);
+        panic!("{failure}\n{text}\n{report}");
+    }
     report.counts
 }
 
 #[test]
 fn no_schedule_changes_a_result_on_the_simulator() {
-    let counts = campaign(Device::Sim, 0..80);
+    let counts = campaign(Device::Sim, 0..100);
     assert!(3 * counts.bound >= counts.pairs && counts.clashes_confirmed > 0);
 }
 
