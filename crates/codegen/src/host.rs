@@ -5,7 +5,7 @@
 
 use loopglass_analysis::Scope;
 use loopglass_ir::{
-    ArrayId, Binding, Diagnostic, Expr, Intent, LaunchId, Order, Space, Span, Stmt, StmtKind, Value, VarId, walk,
+    ArrayId, Binding, Diagnostic, Expr, Intent, LaunchId, Op, Order, Space, Span, Stmt, StmtKind, Value, VarId, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -57,6 +57,7 @@ enum Place {
 
 impl Cutter<'_, '_> {
     fn block(&mut self, mut body: Vec<Stmt>, scope: &Scope) -> Outcome<Vec<Stmt>> {
+        leave_results_on_device(&mut body);
         postpone_initial_values(&mut body);
         let places = places(&body);
         let (mut scope, mut out, mut serial) = (scope.clone(), Vec::new(), Vec::new());
@@ -139,6 +140,34 @@ impl Cutter<'_, '_> {
         out.push(Stmt::new(StmtKind::Launch(LaunchId(self.cx.jobs.len() as u32)), job.span));
         self.cx.jobs.push(job);
         Ok(())
+    }
+}
+
+/// Has later launches compute a float that they need from memory, such as a norm from its sum. Were it the host's, the
+/// host would have to wait for the launch before.
+fn leave_results_on_device(body: &mut Vec<Stmt>) {
+    const MOST_NODES: usize = 16;
+    const MOST_STATEMENTS: usize = 256;
+    let mut at = 0;
+    while at < body.len() && body.len() <= MOST_STATEMENTS {
+        let (before, rest) = body.split_at_mut(at + 1);
+        at += 1;
+        let StmtKind::Let { var, value } = &before[at - 1].kind else { continue };
+        let stages =
+            |stmt: &Stmt, array| stmt.as_loop().is_some_and(|l| l.stages.iter().any(|stage| stage.array == array));
+        let is_busy = |array| walk::writes(rest, array) || walk::any(rest, &mut |stmt| stages(stmt, array));
+        let mut nodes = 0;
+        let must_stay = value.any(&mut |part| {
+            nodes += 1;
+            nodes > MOST_NODES
+                || part.as_load().is_some_and(|load| is_busy(load.array))
+                || matches!(part.as_op(), Some((Op::Checked(_), _)))
+        });
+        if value.ty().is_float() && value.has_load() && !must_stay && walk::any(rest, &mut is_grid_loop) {
+            walk::substitute(rest, *var, value);
+            at -= 1;
+            body.remove(at);
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use loopglass_analysis::{Prover, Relation, Scope, Site};
 use loopglass_ir::{
-    ArrayId, Expr, ExprKind, Intent, Kernel, Launch, Loop, Op, Order, Param, Program, Purpose, Space, Stmt, StmtKind,
-    Unroll, VarId, VarKind, print, walk,
+    ArrayId, Expr, ExprKind, Intent, Kernel, Launch, Loop, Name, Op, Order, Param, Program, Purpose, Space, Stmt,
+    StmtKind, Unroll, VarId, VarKind, print, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,7 +20,7 @@ const MOST_COMPARED: usize = 64;
 type Rows = Vec<Vec<String>>;
 
 pub(super) fn listing(typed: &Kernel, plan: &Plan) -> String {
-    let (kernel, program) = (&without_stepping_stones(typed, &plan.scheduled), &plan.program);
+    let (kernel, program) = (&named_apart(without_stepping_stones(typed, &plan.scheduled)), &plan.program);
     let fixed: Vec<String> = kernel.fixed.iter().map(|(name, value)| format!("{name} = {value}")).collect();
     let fixed = if fixed.is_empty() { String::new() } else { format!("<{}>", fixed.join(", ")) };
     let functions = kernel.functions.iter().map(|function| vec![function.signature.clone(), line(function.span.line)]);
@@ -38,6 +38,30 @@ pub(super) fn listing(typed: &Kernel, plan: &Plan) -> String {
         text += &format!("\n{title}\n{}", aligned(&rows));
     }
     text
+}
+
+/// Numbers each `let` that would hide another name, as those of an inlined function's parameters do.
+fn named_apart(mut kernel: Kernel) -> Kernel {
+    fn visit(kernel: &mut Kernel, body: &[Stmt], mut uses: FxHashMap<Name, usize>) {
+        for stmt in body {
+            if let Some(var) = stmt.defines() {
+                let count = uses.entry(kernel[var].name.clone()).or_default();
+                *count += 1;
+                if *count > 1 {
+                    kernel[var].name = format!("{}_{count}", kernel[var].name).into();
+                }
+            }
+            stmt.blocks()
+                .filter(|block| walk::any(block, &mut |stmt| stmt.defines().is_some()))
+                .for_each(|block| visit(kernel, block, uses.clone()));
+        }
+    }
+    let inputs = kernel.vars.iter().filter(|var| var.is_input()).map(|var| &var.name);
+    let uses =
+        inputs.chain(kernel.array_params().map(|param| &kernel[param.0].name)).map(|name| (name.clone(), 1)).collect();
+    let body = std::mem::take(&mut kernel.body);
+    visit(&mut kernel, &body, uses);
+    Kernel { body, ..kernel }
 }
 
 /// The kernel with each variable that a schedule made only to split or collapse it again written out where it is used.

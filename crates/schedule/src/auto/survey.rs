@@ -267,6 +267,7 @@ impl Survey {
         let inside = || self.global().filter(|touch| touch.lies_in(var));
         let walks = |touch: &Touch| {
             touch.count >= 64.0
+                && touch.repeats < 16.0
                 && touch.stride(kernel, var).is_near()
                 && touch.stride(kernel, self.along().var).is_far()
         };
