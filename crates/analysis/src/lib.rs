@@ -23,4 +23,5 @@ pub use linear::Linear;
 pub use range::{Interval, Ranges};
 pub use scope::{Header, Scope};
 pub use settle::settle;
+pub use solver::within_allowance;
 pub use window::{Extent, window};

@@ -184,6 +184,14 @@ pub fn breaks(body: &[Stmt]) -> bool {
     body.iter().any(|stmt| stmt.jumps(&StmtKind::Break))
 }
 
+/// How deeply `for` loops nest.
+pub fn loop_depth(body: &[Stmt]) -> usize {
+    let depth = |stmt: &Stmt| {
+        usize::from(stmt.as_loop().is_some()) + stmt.blocks().map(|block| loop_depth(block)).max().unwrap_or(0)
+    };
+    body.iter().map(depth).max().unwrap_or(0)
+}
+
 pub fn each<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
     body.iter().for_each(|stmt| stmt.each(visit));
 }

@@ -58,7 +58,9 @@ impl Setting<'_> {
         } else if let Ok(value) = digits.parse::<i128>() {
             Ok(Setting::Input(Input::Int(value)))
         } else if let Ok(value) = digits.parse::<f64>() {
-            Ok(value.into())
+            // `n=1e6` is how people write a size. A float scalar takes such an integer exactly.
+            let is_count = !digits.contains(['.', '-']) && value < 2f64.powi(53);
+            Ok(if is_count { (value as i64).into() } else { value.into() })
         } else if text == "-" || text.to_lowercase().ends_with(".npy") || Path::new(text).exists() {
             load_array(name, Path::new(text)).map(Setting::from)
         } else {

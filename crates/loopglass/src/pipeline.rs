@@ -14,7 +14,7 @@
 
 use loopglass_ir::{DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value, verify};
 use loopglass_runtime::{Sizes, check_conditions};
-use loopglass_schedule::Ambition;
+use loopglass_schedule::{Ambition, DEEPEST_NEST};
 
 use crate::kernel::{Choice, Instance};
 use crate::trace::span;
@@ -22,6 +22,9 @@ use crate::{Error, Kernel, Result, Status};
 
 /// The GPU that code is made for when there is none to ask.
 pub(crate) const DEFAULT_GPU: Target = Target::Gpu { arch: 90 };
+
+/// How the remark starts that says why the automatic schedule is not the scheduler's first choice.
+pub(crate) const GIVEN_UP: &str = "a faster schedule was given up";
 
 /// A kernel under a proved schedule, and its launches.
 #[derive(Debug)]
@@ -42,8 +45,32 @@ fn verified(stage: &str, verify: impl FnOnce() -> verify::Verdict) {
     }
 }
 
+/// The rows that the solver may derive for any kernel, and for each statement besides.
+const SOLVER_ROWS: [usize; 2] = [12_000_000, 20_000];
+
 impl Kernel {
+    /// Takes a typed kernel through every stage up to its lowered program, within the limits on depth and work.
     pub(crate) fn plan(&self, instance: &Instance, facts: Facts, target: Target) -> Result<Plan> {
+        let typed = &*instance.typed;
+        let refused = |why: Diagnostic| self.source().refusal(&[why.label(typed.span, "in this kernel")]);
+        if walk::loop_depth(&typed.body) > DEEPEST_NEST {
+            return Err(refused(Diagnostic::new(format!(
+                "loops nest more than {DEEPEST_NEST} deep, which is the limit"
+            ))));
+        }
+        let mut rows = SOLVER_ROWS[0];
+        walk::each(&typed.body, &mut |_| rows += SOLVER_ROWS[1]);
+        loopglass_analysis::within_allowance(rows, || self.run_stages(instance, facts, target)).unwrap_or_else(|| {
+            let why = Diagnostic::new("deciding which loops may run in parallel takes more work than the limit allows");
+            Err(refused(
+                why.help(
+                    "simplify the indices, or write a schedule that binds fewer loops; an empty one needs no proof",
+                ),
+            ))
+        })
+    }
+
+    fn run_stages(&self, instance: &Instance, facts: Facts, target: Target) -> Result<Plan> {
         let (source, typed) = (self.source(), &*instance.typed);
         let options = Options { target, strict: self.strict, unchecked: self.unchecked };
 
@@ -73,7 +100,7 @@ impl Kernel {
                 Err(why) if choices.is_empty() => {
                     let why = why.to_string();
                     let why = why.lines().next().unwrap_or_default().trim_start_matches("error: ");
-                    attempt(ambition, Some(format!("a faster schedule was given up: {why}")))
+                    attempt(ambition, Some(format!("{GIVEN_UP}: {why}")))
                 }
                 plan => plan,
             },

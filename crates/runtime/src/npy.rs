@@ -20,6 +20,9 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// The longest header that NumPy itself reads by default.
 const LONGEST_HEADER: usize = 10_000;
 
+/// How much an archive's entry may unpack to after its array.
+const LONGEST_TAIL: u64 = 1 << 20;
+
 /// The type's letter and size in a header.
 fn code(ty: Scalar) -> String {
     let letter = match ty {
@@ -216,7 +219,9 @@ impl Archive {
             let len = entry.size();
             let array = read(&mut entry, len)?;
             // The checksum is tested at the entry's end.
-            io::copy(&mut entry, &mut io::sink())?;
+            if io::copy(&mut entry.take(LONGEST_TAIL), &mut io::sink())? == LONGEST_TAIL {
+                return Err(io::Error::other("it goes on far past the end of its array"));
+            }
             Ok(array)
         });
         array.map_err(|error| Error::Input(format!("cannot read `{name}` from {}: {error}", self.origin)))

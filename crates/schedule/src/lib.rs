@@ -20,6 +20,9 @@ use loopglass_ir::{Diagnostic, Kernel, Options, Schedule, Step};
 use parts::Parts;
 pub use prepare::is_plain;
 
+/// How deeply `for` loops may nest. Scheduling a nest takes time that grows with a high power of its depth.
+pub const DEEPEST_NEST: usize = 40;
+
 /// The kernel under the schedule, or why the schedule is refused. The kernel must have been settled.
 pub fn apply(kernel: &Kernel, schedule: &Schedule, options: &Options) -> Result<Kernel, Diagnostic> {
     let mut editor = editor::Editor::new(kernel, schedule.device, options.strict);

@@ -7,7 +7,7 @@ mod omega;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooHard;
 
-/// How many rows one question may derive. Real kernels need a few hundred.
+/// How many rows one question may derive, long ones counting as several. Real kernels need a few hundred.
 const BUDGET: usize = 400_000;
 
 /// `constant + sum of coefficient * unknown`, with the terms sorted by unknown and none of them 0.
@@ -143,11 +143,8 @@ impl Formula {
 }
 
 /// Values, near 0 where there is a choice, for the unknowns `0..unknowns` that satisfy all the formulas.
-///
-/// Recent answers are remembered: the scheduler, the proof and lowering ask much the same, and so do similar nests.
 pub fn solve(formulas: &[Formula], unknowns: usize) -> Answer {
     const MOST_REMEMBERED: usize = 1024;
-    thread_local!(static ANSWERS: RefCell<FxHashMap<Vec<Formula>, (usize, Answer)>> = RefCell::default());
     ANSWERS.with_borrow_mut(|answers| {
         if let Some((_, answer)) = answers.get(formulas).filter(|known| known.0 == unknowns) {
             return answer.clone();
@@ -155,17 +152,42 @@ pub fn solve(formulas: &[Formula], unknowns: usize) -> Answer {
         if answers.len() == MOST_REMEMBERED {
             answers.clear();
         }
-        let answer = solve_anew(formulas, unknowns);
+        let granted = BUDGET.min(ALLOWANCE.get());
+        let mut left = granted;
+        let answer = solve_anew(formulas, unknowns, &mut left);
+        ALLOWANCE.set(ALLOWANCE.get() - (granted - left));
         answers.insert(formulas.to_vec(), (unknowns, answer.clone()));
         answer
     })
+}
+
+thread_local! {
+    /// Recent answers. The scheduler, the proof and lowering ask much the same, and so do similar nests.
+    static ANSWERS: RefCell<FxHashMap<Vec<Formula>, (usize, Answer)>> = RefCell::default();
+    /// How many rows all further questions may derive together.
+    static ALLOWANCE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// The result of `work`, unless its questions need more than this many rows in all. From then on each is too hard.
+pub fn within_allowance<T>(rows: usize, work: impl FnOnce() -> T) -> Option<T> {
+    /// Starts and ends with no answers, so that the outcome does not depend on what the thread did before.
+    struct Account(usize);
+    impl Drop for Account {
+        fn drop(&mut self) {
+            ALLOWANCE.set(self.0);
+            ANSWERS.take();
+        }
+    }
+    let _account = Account(ALLOWANCE.replace(rows));
+    ANSWERS.take();
+    Some(work()).filter(|_| ALLOWANCE.get() > 0)
 }
 
 type Answer = Result<Option<Vec<i128>>, TooHard>;
 
 /// An unknown that only has constant bounds, as the variables of most loops in a deep nest do, is settled at once. The
 /// others are numbered without gaps, since each row of the Omega test has a place for every unknown.
-fn solve_anew(formulas: &[Formula], unknowns: usize) -> Answer {
+fn solve_anew(formulas: &[Formula], unknowns: usize, budget: &mut usize) -> Answer {
     let bound = |formula: &Formula| match formula {
         Formula::AtLeastZero(Sum { terms, constant }) => match terms[..] {
             [(unknown, sign @ (1 | -1))] => Some((unknown, sign, *constant)),
@@ -193,7 +215,7 @@ fn solve_anew(formulas: &[Formula], unknowns: usize) -> Answer {
     }
     let mut case = Case { system: omega::System::new(count), alternatives: Vec::new() };
     kept.iter().for_each(|formula| case.add(formula));
-    let Some(values) = case.search(&mut { BUDGET })? else { return Ok(None) };
+    let Some(values) = case.search(budget)? else { return Ok(None) };
     let value = |at: usize| if tied[at] { values[places[at]] } else { 0.clamp(limits[at].0, limits[at].1) };
     Ok(Some((0..unknowns).map(value).collect()))
 }

@@ -28,8 +28,13 @@ impl System {
         if equality { self.zero.push(row) } else { self.at_least_zero.push(row) }
     }
 
+    fn charge(&self, rows: usize, budget: &mut usize) -> Result<(), TooHard> {
+        *budget = budget.saturating_sub(rows * (1 + self.unknowns / 48));
+        if *budget == 0 { Err(TooHard) } else { Ok(()) }
+    }
+
     pub fn solve(mut self, budget: &mut usize) -> Answer {
-        *budget = budget.checked_sub(1 + self.zero.len() + self.at_least_zero.len()).ok_or(TooHard)?;
+        self.charge(1 + self.zero.len() + self.at_least_zero.len(), budget)?;
         if !self.normalise() || (self.zero.is_empty() && !self.merge_parallel()) {
             return Ok(None);
         }
@@ -116,7 +121,7 @@ impl System {
         let mut others: Vec<Row> = self.at_least_zero.extract_if(.., |row| exact && row[unknown] == 0).collect();
         let side = |sign: i128| self.at_least_zero.iter().filter(move |row| row[unknown].signum() == sign);
         let mut shadow = |dark: bool, budget: &mut usize| -> Answer {
-            *budget = budget.checked_sub(side(1).count() * side(-1).count()).ok_or(TooHard)?;
+            self.charge(side(1).count() * side(-1).count(), budget)?;
             let mut system = System::new(self.unknowns);
             system.at_least_zero = std::mem::take(&mut others);
             system.at_least_zero.extend(side(0).cloned());

@@ -59,3 +59,13 @@ fn tells_integers_from_reals() {
     assert_eq!(solve(&[between(27, sum(11, 13), 45), between(-10, sum(7, -9), 4)], 2), Ok(None));
     assert_eq!(solve(&[between(27, sum(11, 13), 45), between(-10, sum(7, -9), 5)], 2), Ok(Some(vec![2, 1])));
 }
+
+#[test]
+fn an_allowance_ends_the_work_and_leaves_no_trace() {
+    let (x, y) = (Sum::unknown(0), Sum::unknown(1));
+    let question = [Formula::below(&x, &y), Formula::below(&y, &x.offset(2))];
+    let is_answered = || matches!(solve(&question, 2), Ok(Some(_)));
+    assert_eq!(super::within_allowance(1000, is_answered), Some(true));
+    assert_eq!(super::within_allowance(2, is_answered), None);
+    assert!(is_answered());
+}

@@ -140,6 +140,9 @@ impl Placer<'_> {
 
     /// With `turns`, the two lie in different turns of a loop in that scope; otherwise, in one list of statements.
     fn conflict(&self, earlier: &[Site], later: &[Site], turns: Option<(&Scope, Relation)>) -> bool {
+        if self.block.0.iter().all(|axis| axis.size == 1) {
+            return false;
+        }
         let pairs = earlier.iter().flat_map(|first| later.iter().map(move |second| (first, second)));
         pairs.filter(|(first, second)| first.conflicts_with(second)).any(|(first, second)| {
             let (shared, order) = match &turns {

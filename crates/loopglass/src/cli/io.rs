@@ -42,7 +42,7 @@ pub fn name(path: &Path) -> String {
 const LONGEST_STREAM: u64 = 1 << 30;
 
 /// The most of a kernel's source, or of a text that becomes one.
-const LONGEST_SOURCE: u64 = 16 << 20;
+const LONGEST_SOURCE: u64 = 4 << 20;
 
 /// All of a file, or of standard input.
 pub fn read(path: &Path) -> Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
-use loopglass_ir::Space;
+use loopglass_ir::{Directive, Schedule, Space};
 use loopglass_runtime::{Array, Stream, npy};
 
 use super::select::{self, Selectors};
@@ -67,6 +67,7 @@ fn compile_and_run(args: &Args) -> Result<Status> {
     let by_default = if args.select.on.is_none() && device == Device::Cpu { " (no GPU was found)" } else { "" };
     let mut rows = vec![("kernel", heading(&call)), ("device", format!("{device}: {model}{by_default}"))];
     rows.extend(call.schedule().map(|schedule| ("schedule", schedule.name.to_string())));
+    rows.extend(call.schedule().and_then(caveat).map(|caveat| ("", caveat.to_owned())));
     rows.extend(origin.map(|origin| ("inputs", origin)));
     rows.push(("time", speed(&call, &timed, device)));
     rows.extend(timed.launches.iter().filter_map(|launch| Some(("launch", resources(launch)?))));
@@ -81,6 +82,7 @@ fn compile_and_run(args: &Args) -> Result<Status> {
     let wrong = verification.iter().flat_map(|verification| &verification.outputs).find(|output| !output.passed());
     if let Some(path) = args.out.as_deref().filter(|_| wrong.is_none()) {
         save(path, &outputs)?;
+        rows.extend((!io::is_stdin(path)).then(|| ("saved", path.display().to_string())));
     }
     let summary: String = rows.iter().map(|(title, text)| format!("{title:9} {text}\n")).collect();
     match args.out.as_deref() {
@@ -135,6 +137,13 @@ fn heading(call: &Prepared<'_>) -> String {
     let fixed = typed.fixed.iter().map(|(name, value)| format!(", {name} = {value}"));
     let sizes = typed.sizes().filter_map(|var| Some(format!(", {} = {}", typed[var].name, call.arguments.value(var)?)));
     format!("{}{}", typed.name, fixed.chain(sizes).collect::<String>().replacen(", ", ", with ", 1))
+}
+
+/// Why an automatic schedule is slower than its user may expect.
+fn caveat(schedule: &Schedule) -> Option<&str> {
+    let is_parallel = schedule.steps.iter().any(|step| matches!(step.directive, Directive::Bind { .. }));
+    let given_up = schedule.remarks.iter().find(|remark| remark.starts_with(crate::pipeline::GIVEN_UP));
+    given_up.or(schedule.remarks.first().filter(|_| !is_parallel)).map(String::as_str)
 }
 
 fn speed(call: &Prepared<'_>, timed: &Timed, device: Device) -> String {

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     write: bool,
     /// What to call a tuned automatic schedule [default: tuned, or tuned_cpu on a CPU]
-    #[arg(long)]
+    #[arg(long, value_parser = schedule_name)]
     name: Option<String>,
     /// The largest error that a winner's result may have, as a share of the largest expected value
     #[arg(long, value_parser = select::tolerance)]
@@ -39,6 +39,16 @@ fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds =
         units.find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds));
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("it must be a time, such as 90s or 5m")
+}
+
+fn schedule_name(text: &str) -> std::result::Result<String, &'static str> {
+    let is_word = text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_free = text != "auto" && !loopglass_ir::print::is_reserved(text);
+    if is_word && is_free {
+        Ok(text.to_owned())
+    } else {
+        Err("it must be one word, and neither `auto` nor a reserved one")
+    }
 }
 
 pub fn run(args: Args) -> Result<Status> {
@@ -105,6 +115,8 @@ fn check_writable(file: &Path, text: &str) -> Result<()> {
 /// How many of the fastest candidates, and of those that were dropped, are listed.
 const MOST_LISTED: usize = 5;
 
+const MOSTLY_OVERHEAD: f64 = 20e-6;
+
 fn summary(tuned: &Tuned, interrupted: bool) -> String {
     let spelt =
         |values: &Point| values.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
@@ -137,5 +149,8 @@ fn summary(tuned: &Tuned, interrupted: bool) -> String {
         gain => format!(", {gain:.2} times as fast as the default's {}", units::time(default)),
     });
     lines.push(format!("best: {}{gain}; its result is right", units::time(tuned.seconds)));
+    if tuned.seconds < MOSTLY_OVERHEAD {
+        lines.push("note: so short a time is mostly overhead; tune on inputs of the size that you will use".to_owned());
+    }
     lines.join("\n")
 }

@@ -20,7 +20,7 @@ mod save;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TuneOptions {
-    /// No candidate is started once this time has passed since the call. The default is always tried.
+    /// No candidate is started after this time. The default is always tried, and uses up half of it at most.
     pub budget: Duration,
     pub tolerance: Option<f64>,
     /// Leave small arguments in the caches from one call to the next.
@@ -109,6 +109,7 @@ impl Kernel {
             rig,
             options,
             began,
+            stopped: false,
             trials: Vec::new(),
             codes: FxHashSet::default(),
             leaders: Vec::new(),
@@ -131,6 +132,7 @@ struct Search<'a> {
     rig: Rig<'a>,
     options: TuneOptions,
     began: Instant,
+    stopped: bool,
     trials: Vec<Trial>,
     /// The lowered programs that have been timed. Many points give the same one.
     codes: FxHashSet<String>,
@@ -153,23 +155,28 @@ impl Search<'_> {
         let mut tried = FxHashSet::from_iter([centre(&space)]);
         self.attempt(centre(&space), default, progress)?;
 
+        self.options.budget = self.options.budget.max(self.began.elapsed() + self.options.budget / 2);
         let at_once = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_AT_ONCE);
         loop {
             if let Some(plan) = self.leaders.last().and_then(|leader| leader.compiled.plan.as_ref()) {
                 space = plan.schedule.tunables.iter().filter(|tunable| is_free(tunable)).cloned().collect();
             }
             let batch = nearest(&space, &tried, at_once);
-            if batch.is_empty() || self.began.elapsed() >= self.options.budget {
+            if batch.is_empty() || self.is_over() {
                 return Ok(batch.is_empty());
             }
             let compiled = in_parallel(&batch, |point| compile(&self.kernel, point));
             for (point, compiled) in batch.into_iter().zip(compiled) {
-                if self.began.elapsed() < self.options.budget {
+                if !self.is_over() {
                     tried.insert(point.clone());
                     self.attempt(point, compiled, progress)?;
                 }
             }
         }
+    }
+
+    fn is_over(&self) -> bool {
+        self.stopped || self.began.elapsed() >= self.options.budget
     }
 
     fn attempt(&mut self, values: Point, compiled: Result<Arc<Compiled>>, progress: &mut Progress<'_>) -> Result<()> {
@@ -189,7 +196,7 @@ impl Search<'_> {
         }
         let trial = Trial { values, seconds };
         if progress(&trial).is_break() {
-            self.options.budget = Duration::ZERO;
+            self.stopped = true;
         }
         self.trials.push(trial);
         Ok(())

@@ -116,5 +116,6 @@ fn a_tuned_automatic_schedule_is_added_once_and_runs() {
     assert_eq!(added.matches('\n').count(), added.matches("\r\n").count());
     workspace.output("run k.lg --schedule tuned_cpu --verify");
     workspace.fails("tune k.lg --schedule tuned_cpu", 2, &["no `tune` parameter"]);
+    workspace.fails("tune k.lg --name a-b", 2, &["one word"]);
     workspace.fails("tune k.lg --budget soon", 2, &["90s"]);
 }

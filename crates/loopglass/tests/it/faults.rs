@@ -173,7 +173,7 @@ fn arrays_that_fit_alone_but_not_together_are_refused() {
 #[test]
 fn an_input_with_no_end_is_refused() {
     let workspace = Workspace::new("kernel k(x: u8[n], out s: u8) { s = x[0] }");
-    workspace.fails("run /dev/zero", 2, &["16 MiB"]);
+    workspace.fails("run /dev/zero", 2, &["4 MiB"]);
     workspace.fails("run k.lg x=/dev/zero", 2, &["not a .npy file"]);
     workspace.fails("run k.lg --inputs /dev/zero", 2, &["not a .npz archive"]);
 }

@@ -11,6 +11,7 @@ mod examples;
 mod faults;
 mod html;
 mod inspector;
+mod limits;
 mod loopy;
 mod profiles;
 mod profiling;

@@ -106,3 +106,9 @@ fn the_interpreter_traces_each_access_with_its_loops() {
     loopglass_runtime::interpret_traced(outline.typed(), &mut arguments, &mut note).unwrap();
     assert_eq!(seen, [(vec![2, 5], 1, false), (vec![2, 5], 2, true), (vec![1, 5], 0, false), (vec![1, 5], 1, true)]);
 }
+
+#[test]
+fn the_summary_says_why_nothing_runs_in_parallel_and_where_the_result_went() {
+    let workspace = Workspace::new("kernel k(out y: i64[n]) { for i in 1..n { y[i] = 3 * y[i - 1] + 1 } }");
+    assert_has(&workspace.output("run k.lg n=1e2 --out y.npy"), &["n = 100", "`i` (line 1) stays sequential", "y.npy"]);
+}

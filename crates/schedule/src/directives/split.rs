@@ -10,6 +10,7 @@ use loopglass_ir::{
     Stmt, StmtKind, walk,
 };
 
+use crate::DEEPEST_NEST;
 use crate::editor::{Editor, Outcome, new_loop};
 
 /// Keeps every product of a factor and a loop's length far from wrapping.
@@ -34,6 +35,9 @@ pub fn split(
     editor.replace(&loops, &mut |kernel, stmt, scope| {
         let StmtKind::For(mut turns) = stmt.kind else { return Ok(vec![stmt]) };
         crate::refusal::ensure_unmarked(kernel, &turns, "split")?;
+        if scope.loops().len() + 2 + walk::loop_depth(&turns.body) > DEEPEST_NEST {
+            return Err(Diagnostic::new(format!("loops would nest more than {DEEPEST_NEST} deep, which is the limit")));
+        }
         let (span, trips, amount) = (stmt.span, turns.trips(), Expr::int(number));
         let [outer, inner] = names.map(|named| new_loop(kernel, &named.name, named.span));
         // Rounding down keeps an `exact` split inside the loop's range even after its test has failed.
