@@ -16,6 +16,7 @@ use loopglass_ir::{
 use crate::{Interval, Ranges};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Counts {
     pub bytes_read: f64,
     pub bytes_written: f64,
@@ -24,6 +25,7 @@ pub struct Counts {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Work {
     pub f64_flops: f64,
     /// Those of `f32` and of the 16-bit types.

@@ -23,5 +23,4 @@ pub use linear::Linear;
 pub use range::{Interval, Ranges};
 pub use scope::{Header, Scope};
 pub use settle::settle;
-pub use solver::within_allowance;
 pub use window::{Extent, window};

@@ -52,6 +52,7 @@ pub(crate) struct Compiled {
 }
 
 /// Makes a writable row-major array of this type and shape, on the host or on the call's GPU. It may be left unset.
+#[doc(hidden)]
 pub type MakeOutput<'f, 'a> = dyn FnMut(Scalar, &[i64]) -> loopglass_runtime::Result<Array<'a>> + 'f;
 
 pub(crate) enum Engine {
@@ -82,6 +83,7 @@ impl Kernel {
     }
 
     /// As [`Kernel::prepare`], but `make` supplies the `out` arrays that are not among the inputs, in their order.
+    #[doc(hidden)]
     pub fn prepare_with<'a>(
         &self,
         device: Device,
@@ -164,6 +166,7 @@ pub struct Prepared<'a> {
 
 /// What one run took.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Timed {
     /// Every launch and fill, and no transfer or compilation.
     pub seconds: f64,
@@ -177,6 +180,7 @@ impl<'a> Prepared<'a> {
     }
 
     /// The schedule that was proved for this call. The interpreter needs none.
+    #[doc(hidden)]
     pub fn schedule(&self) -> Option<&Schedule> {
         self.compiled.plan.as_ref().map(|plan| &plan.schedule)
     }

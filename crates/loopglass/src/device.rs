@@ -11,6 +11,7 @@ use crate::pipeline::DEFAULT_GPU;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Device {
     /// All cores, with SIMD.
     Cpu,
@@ -36,6 +37,7 @@ impl Device {
     }
 
     /// The kind of schedule that it takes by default.
+    #[doc(hidden)]
     pub fn kind(self) -> DeviceKind {
         match self {
             Device::Cpu | Device::Interp => DeviceKind::Cpu,

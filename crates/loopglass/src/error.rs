@@ -27,20 +27,23 @@ pub struct Error {
 }
 
 impl Error {
+    #[doc(hidden)]
     pub fn new(status: Status, message: impl fmt::Display) -> Error {
         Error { status, message: message.to_string(), coloured: None }
     }
 
+    #[doc(hidden)]
     pub fn refused(message: impl fmt::Display) -> Error {
         Error::new(Status::Refused, message)
     }
 
+    #[doc(hidden)]
     pub fn missing(message: impl fmt::Display) -> Error {
         Error::new(Status::Missing, message)
     }
 
     /// An error that points into a source file. `render` is told whether to use colours.
-    pub fn located(status: Status, render: impl Fn(bool) -> String) -> Error {
+    pub(crate) fn located(status: Status, render: impl Fn(bool) -> String) -> Error {
         Error { status, message: render(false), coloured: Some(render(true)) }
     }
 

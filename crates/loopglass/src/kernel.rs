@@ -57,11 +57,13 @@ impl Kernel {
     }
 
     /// The kernel's parameters, arguments and sizes.
+    #[doc(hidden)]
     pub fn signature(&self) -> &Signature {
         &self.source.items().kernels[self.position]
     }
 
     /// The schedules that the file has for this kernel.
+    #[doc(hidden)]
     pub fn schedules(&self) -> impl Iterator<Item = &ScheduleBlock> {
         self.source.items().schedules.iter().filter(|block| &*block.kernel == self.name())
     }

@@ -7,6 +7,7 @@ use crate::device::Loaded;
 
 /// One launch of a program, over all the times that a call ran it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct LaunchRecord {
     /// The function's symbol.
     pub name: String,

@@ -3,6 +3,7 @@
 mod bench;
 mod call;
 mod cases;
+#[doc(hidden)]
 pub mod cli;
 mod device;
 mod directives;

@@ -12,7 +12,7 @@
 //! Every step is a pure function, so [`crate::call`] remembers the outcome for each kind of call. Machine code is
 //! cached on disk by its text, which launches of different sizes mostly share.
 
-use loopglass_ir::{DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value, verify};
+use loopglass_ir::{DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value, verify, walk};
 use loopglass_runtime::{Sizes, check_conditions};
 use loopglass_schedule::{Ambition, DEEPEST_NEST};
 
@@ -60,7 +60,7 @@ impl Kernel {
         }
         let mut rows = SOLVER_ROWS[0];
         walk::each(&typed.body, &mut |_| rows += SOLVER_ROWS[1]);
-        loopglass_analysis::within_allowance(rows, || self.run_stages(instance, facts, target)).unwrap_or_else(|| {
+        loopglass_analysis::solver::within_allowance(rows, || self.run_stages(instance, facts, target)).unwrap_or_else(|| {
             let why = Diagnostic::new("deciding which loops may run in parallel takes more work than the limit allows");
             Err(refused(
                 why.help(

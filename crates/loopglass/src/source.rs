@@ -64,6 +64,7 @@ impl Source {
     }
 
     /// The headings of the file's kernels, schedules, cases and expectations.
+    #[doc(hidden)]
     pub fn items(&self) -> &File {
         &self.0.file
     }
@@ -121,7 +122,7 @@ impl Source {
     }
 
     /// An error that points into this file.
-    pub fn error(&self, status: Status, diagnostics: &[Diagnostic]) -> Error {
+    pub(crate) fn error(&self, status: Status, diagnostics: &[Diagnostic]) -> Error {
         located(status, diagnostics, self.name(), self.text())
     }
 

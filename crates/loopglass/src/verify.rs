@@ -17,6 +17,7 @@ use crate::{Device, Inputs, Prepared, Result, Setting};
 
 /// What computed the expected outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reference {
     Interpreter,
     /// For inputs on which the interpreter would take long, and to check the interpreter itself.
@@ -48,6 +49,7 @@ pub struct Expected {
 
 /// How a call's outputs compare with the expected ones.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Verification {
     pub reference: Reference,
     pub outputs: Vec<Agreement>,
@@ -55,6 +57,7 @@ pub struct Verification {
 
 /// How one output compares.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Agreement {
     pub name: String,
     /// The largest difference, over the largest finite magnitude that was expected. Infinite if an element is NaN or

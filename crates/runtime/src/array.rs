@@ -62,6 +62,7 @@ impl Array<'static> {
     }
 
     /// A row-major array on a device, whose elements are unset.
+    #[doc(hidden)]
     pub fn unset_on(device: &dyn Device, ty: Scalar, shape: &[i64]) -> Result<Array<'static>> {
         Array::dense(ty, shape, |bytes| device.allocate(bytes))
     }
@@ -221,6 +222,7 @@ impl<'a> Array<'a> {
     }
 
     /// What the compiler may assume about this array.
+    #[doc(hidden)]
     pub fn layout(&self) -> Layout {
         let order = match () {
             _ if self.is_row_major() => Order::RowMajor,
@@ -231,6 +233,7 @@ impl<'a> Array<'a> {
     }
 
     /// The offsets from element `[0, 0, ..]` between which all elements lie.
+    #[doc(hidden)]
     pub fn reach(&self) -> Range<i64> {
         if self.is_empty() {
             return 0..0;
@@ -240,6 +243,7 @@ impl<'a> Array<'a> {
     }
 
     /// The addresses between which all elements lie.
+    #[doc(hidden)]
     pub fn span(&self) -> Range<Address> {
         let reach = self.reach();
         self.at(reach.start)..self.at(reach.end)
@@ -354,6 +358,7 @@ impl<'a> Array<'a> {
     }
 
     /// A copy of a host array on a device, with the same [`Array::layout`].
+    #[doc(hidden)]
     pub fn to_device(&self, device: &dyn Device, stream: Stream) -> Result<Array<'static>> {
         assert_eq!(self.place, Place::Host, "the array is not on the host");
         let copy = self.unset_like_on(device)?;
@@ -365,11 +370,13 @@ impl<'a> Array<'a> {
     }
 
     /// An array on a device with the same [`Array::layout`], whose elements are unset.
+    #[doc(hidden)]
     pub fn unset_like_on(&self, device: &dyn Device) -> Result<Array<'static>> {
         self.twin(|bytes| device.allocate(bytes))
     }
 
     /// A copy on the host of an array that lies on `device`, with the same [`Array::layout`].
+    #[doc(hidden)]
     pub fn to_host(&self, device: &dyn Device, stream: Stream) -> Result<Array<'static>> {
         assert_eq!(self.place, device.place(), "the array is not on this device");
         let copy = self.twin(Buffer::zeroed)?;
@@ -381,6 +388,7 @@ impl<'a> Array<'a> {
     }
 
     /// Overwrites this host array with one of the same type and shape that lies on `device`. Gaps are left alone.
+    #[doc(hidden)]
     pub fn fetch(&mut self, source: &Array<'_>, device: &dyn Device, stream: Stream) -> Result<()> {
         assert!(self.ty == source.ty && self.shape == source.shape && self.writable && source.place == device.place());
         if self.as_bytes().is_some_and(|bytes| !bytes.is_empty()) && self.strides == source.strides {

@@ -146,6 +146,7 @@ pub struct Recorded {
 
 /// What one GPU function takes. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Resources {
     pub registers: u32,
     /// The largest block that could be launched.

@@ -9,6 +9,7 @@ use crate::{Device, Inputs, Kernel, Prepared, Result, Source};
 
 /// The highest rates that were measured on a device, per second. Only those that were needed are measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Ceilings {
     /// Bytes read plus written: the best of reading, copying and updating arrays far larger than the caches.
     pub bytes: Option<f64>,

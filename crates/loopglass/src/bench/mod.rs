@@ -34,6 +34,7 @@ impl Default for BenchOptions {
 
 /// One schedule on one set of inputs.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Variant {
     pub kernel: String,
     pub schedule: String,

@@ -11,6 +11,7 @@ use crate::{LaunchRecord, Prepared, Result};
 
 /// The seconds that one call took, over several.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Spread {
     pub median: f64,
     pub min: f64,

@@ -13,6 +13,7 @@ mod fill;
 
 /// Inputs that are ready for a call, and how they came about.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Completed<'a> {
     pub inputs: Inputs<'a>,
     /// The case that was used.

@@ -16,6 +16,7 @@ use crate::{Device, Error, Inputs, Kernel, Result, Source};
 mod listing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stage {
     Typed,
     Schedule,
@@ -30,7 +31,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Stage; 10] = {
+    pub(crate) const ALL: [Stage; 10] = {
         use Stage::*;
         [Typed, Schedule, Scheduled, Lowered, Listing, C, Asm, Cuda, Ptx, Sass]
     };
@@ -119,6 +120,7 @@ impl Kernel {
 }
 
 impl Outline {
+    #[doc(hidden)]
     pub fn typed(&self) -> &loopglass_ir::Kernel {
         &self.instance.typed
     }
@@ -162,25 +164,30 @@ impl Outline {
 }
 
 impl Build {
+    #[doc(hidden)]
     pub fn schedule(&self) -> &Schedule {
         &self.plan.schedule
     }
 
     /// The sizes and layouts that the code may be run with.
+    #[doc(hidden)]
     pub fn facts(&self) -> &Facts {
         &self.plan.facts
     }
 
+    #[doc(hidden)]
     pub fn program(&self) -> &Program {
         &self.plan.program
     }
 
     /// The C or CUDA, with one function for each of the program's launches.
+    #[doc(hidden)]
     pub fn code(&self) -> &loopglass_emit::Source {
         &self.code
     }
 
     /// Compiles GPU code with NVRTC, which needs no GPU.
+    #[doc(hidden)]
     pub fn cubin(&self) -> Result<Cubin> {
         cubin(&self.code, self.plan.options.target)
     }

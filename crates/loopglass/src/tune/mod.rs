@@ -38,6 +38,7 @@ pub type Point = Vec<(Name, i64)>;
 
 /// One candidate.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Trial {
     pub values: Point,
     /// Its median time, or why it was dropped: it was refused, could not launch, or gave a wrong result.
@@ -49,7 +50,7 @@ pub struct Trial {
 pub struct Tuned {
     kernel: Kernel,
     /// The best schedule.
-    pub schedule: Schedule,
+    pub(crate) schedule: Schedule,
     /// Whether that is a written one, with other values.
     pub is_written: bool,
     pub values: Point,

@@ -10,6 +10,7 @@ use super::Cuda;
 
 /// A GPU's clocks at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Clocks {
     pub core_mhz: u32,
     pub memory_mhz: u32,
