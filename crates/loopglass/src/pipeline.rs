@@ -60,14 +60,15 @@ impl Kernel {
         }
         let mut rows = SOLVER_ROWS[0];
         walk::each(&typed.body, &mut |_| rows += SOLVER_ROWS[1]);
-        loopglass_analysis::solver::within_allowance(rows, || self.run_stages(instance, facts, target)).unwrap_or_else(|| {
-            let why = Diagnostic::new("deciding which loops may run in parallel takes more work than the limit allows");
-            Err(refused(
-                why.help(
+        loopglass_analysis::solver::within_allowance(rows, || self.run_stages(instance, facts, target)).unwrap_or_else(
+            || {
+                let why =
+                    Diagnostic::new("deciding which loops may run in parallel takes more work than the limit allows");
+                Err(refused(why.help(
                     "simplify the indices, or write a schedule that binds fewer loops; an empty one needs no proof",
-                ),
-            ))
-        })
+                )))
+            },
+        )
     }
 
     fn run_stages(&self, instance: &Instance, facts: Facts, target: Target) -> Result<Plan> {
