@@ -135,21 +135,25 @@ impl Expr {
         Expr(Arc::new(Node { hash: hasher.finish(), ty, exact, kind }))
     }
 
+    #[inline]
     pub fn kind(&self) -> &ExprKind {
         &self.0.kind
     }
 
+    #[inline]
     pub fn ty(&self) -> Scalar {
         self.0.ty
     }
 
     /// Whether this integer operation or cast is known never to wrap, so that it obeys the rules of mathematics.
     /// Proofs see through no others, and the emitters may use C's signed arithmetic for these alone.
+    #[inline]
     pub fn exact(&self) -> bool {
         self.0.exact
     }
 
     /// The operands of an operation, or the indices of a load.
+    #[inline]
     pub fn operands(&self) -> &[Expr] {
         match self.kind() {
             ExprKind::Load(access) => &access.indices,
@@ -158,6 +162,7 @@ impl Expr {
         }
     }
 
+    #[inline]
     pub fn as_op(&self) -> Option<(Op, &[Expr])> {
         match self.kind() {
             ExprKind::Op(op, operands) => Some((*op, operands)),
@@ -165,6 +170,7 @@ impl Expr {
         }
     }
 
+    #[inline]
     pub fn as_const(&self) -> Option<Value> {
         match self.kind() {
             ExprKind::Const(value) => Some(*value),
@@ -177,6 +183,7 @@ impl Expr {
         self.as_const().filter(|value| value.ty().is_integer()).and_then(|value| value.as_int().try_into().ok())
     }
 
+    #[inline]
     pub fn as_var(&self) -> Option<VarId> {
         match self.kind() {
             ExprKind::Var(var) => Some(*var),
@@ -184,6 +191,7 @@ impl Expr {
         }
     }
 
+    #[inline]
     pub fn as_load(&self) -> Option<&Access> {
         match self.kind() {
             ExprKind::Load(access) => Some(access),
@@ -192,6 +200,7 @@ impl Expr {
     }
 
     /// Whether both are the very same node, which is quicker to tell than equality.
+    #[inline]
     pub fn same(&self, other: &Expr) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

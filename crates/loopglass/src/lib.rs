@@ -33,13 +33,24 @@ pub use kernel::Kernel;
 pub use launches::LaunchRecord;
 pub use loopglass_analysis::{Counts, Work};
 pub use loopglass_emit::Exported;
-pub use loopglass_inspect as inspect;
-pub use loopglass_ir::{self as ir, Scalar, Target, Value};
+pub use loopglass_ir::{Scalar, Target, Value};
 pub use loopglass_runtime::{Array, Clocks, Element, Input, Place, Resources, Stream, npy};
 pub use show::{Build, Outline, Stage};
 pub use source::Source;
 pub use tune::{Point, Trial, TuneOptions, Tuned};
 pub use verify::{Agreement, Expected, Reference, Verification};
+
+/// Reads anyone's binaries, sources, logs and profiles into the kernel report.
+pub mod inspect {
+    pub use loopglass_inspect::explain::explain;
+    pub use loopglass_inspect::occupancy::Launch;
+    pub use loopglass_inspect::report::{
+        Access, Cause, Evidence, Hotspot, Instructions, Location, Loop, Note, Occupancy, Problem, Step,
+    };
+    pub use loopglass_inspect::{
+        Arch, Error, Kernel, Kind, Measurement, Options, Report, read_bytes, read_path, select,
+    };
+}
 
 /// The compiler recurses over expressions, which generated sources nest deeply. Untouched stack costs nothing.
 const STACK_BYTES: usize = 512 << 20;

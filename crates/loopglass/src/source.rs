@@ -122,7 +122,8 @@ impl Source {
     }
 
     /// An error that points into this file.
-    pub(crate) fn error(&self, status: Status, diagnostics: &[Diagnostic]) -> Error {
+    #[doc(hidden)]
+    pub fn error(&self, status: Status, diagnostics: &[Diagnostic]) -> Error {
         located(status, diagnostics, self.name(), self.text())
     }
 

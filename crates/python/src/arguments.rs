@@ -2,8 +2,8 @@
 //!
 //! What differs between NumPy, PyTorch, CuPy and JAX is in `python/loopglass/_libraries.py`.
 
-use loopglass::ir::{Intent, Name};
 use loopglass::{Array, Device, Input, Inputs, Kernel, Place, Scalar, Setting, Stream};
+use loopglass_ir::{Intent, Name};
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use loopglass::ir::Intent;
 use loopglass::{Bench, BenchOptions, Device, Inputs, Place, Stage, Target, TuneOptions};
+use loopglass_ir::Intent;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use serde_json::json;

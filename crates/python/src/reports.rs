@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use loopglass::inspect::diff::{self, Diff};
-use loopglass::inspect::render::{self, Format, Style};
-use loopglass::inspect::sources::Sources;
-use loopglass::inspect::{self, Arch, Options, explain, occupancy};
+use loopglass_inspect::diff::{self, Diff};
+use loopglass_inspect::render::{self, Format, Style};
+use loopglass_inspect::sources::Sources;
+use loopglass_inspect::{self as inspect, Arch, Options, explain, occupancy};
 use pyo3::prelude::*;
 
 use crate::{InputError, raise};

@@ -1,7 +1,7 @@
 //! `loopglass bench` and `loopglass tune`. Nothing here depends on how long anything takes.
 
-use loopglass::inspect::Report;
 use loopglass::{Device, Inputs, Source, Target};
+use loopglass_inspect::Report;
 
 use crate::workspace::{Workspace, assert_has};
 

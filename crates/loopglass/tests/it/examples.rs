@@ -1,7 +1,7 @@
 //! Every small case of every example, under each of its schedules and the automatic one.
 
-use loopglass::ir::{DeviceKind, StmtKind, walk};
 use loopglass::{Device, Inputs, Kernel, Source, Stream};
+use loopglass_ir::{DeviceKind, StmtKind, walk};
 use loopglass_runtime::{Error, Host, bind, simulate};
 use loopglass_toolchain::testing::skip;
 

@@ -144,7 +144,7 @@ schedule loopy for spread on gpu {
 
 #[test]
 fn a_terminal_may_wrap_lines_anywhere() {
-    let plain = |case| loopglass::inspect::plain_text(dump(case).as_bytes()).unwrap();
+    let plain = |case| loopglass_inspect::plain_text(dump(case).as_bytes()).unwrap();
     for text in [OF_2017.to_owned(), plain("predicates_if_else"), plain("p1_assembly_tables"), plain("math_functions")]
     {
         let wanted = translation(&text, &ImportOptions::default());

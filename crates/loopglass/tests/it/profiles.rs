@@ -1,7 +1,7 @@
 //! Reading profilers' output, joining it to builds, and comparing it.
 
-use loopglass::inspect::profiles::{Profile, join, summarise};
-use loopglass::inspect::{Measurement, Options, Report, read_bytes};
+use loopglass_inspect::profiles::{Profile, join, summarise};
+use loopglass_inspect::{Measurement, Options, Report, read_bytes};
 
 use crate::workspace::{Workspace, assert_has};
 
