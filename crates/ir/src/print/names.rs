@@ -17,10 +17,11 @@ pub(super) fn valid(name: &str) -> String {
     if text.chars().next().is_none_or(|first| first.is_ascii_digit()) {
         text.insert(0, '_');
     }
-    if is_reserved(&text) {
-        text.push('_');
+    match is_reserved(&text) {
+        true if Scalar::from_name(&text).is_some() => text + "_",
+        true => format!("`{text}`"),
+        false => text,
     }
-    text
 }
 
 pub(super) struct Names<'a> {
@@ -81,7 +82,7 @@ impl<'a> Names<'a> {
         while self.is_taken(&name) {
             let number = self.numbers.entry(stem.clone()).or_insert(1);
             *number += 1;
-            name = format!("{stem}_{number}");
+            name = format!("{}_{number}", stem.trim_matches('`'));
         }
         let name = Name::from(name);
         self.taken.insert(name.clone());

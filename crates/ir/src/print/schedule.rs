@@ -11,7 +11,7 @@ const REASON_COLUMN: usize = 40;
 /// so those are comments too.
 pub fn schedule(schedule: &Schedule) -> String {
     let device = if schedule.device == DeviceKind::Gpu { "gpu" } else { "cpu" };
-    let mut text = format!("schedule {} for {} on {device} {{\n", schedule.name, schedule.kernel);
+    let mut text = format!("schedule {} for {} on {device} {{\n", schedule.name, super::names::valid(&schedule.kernel));
     for tunable in &schedule.tunables {
         text += &format!("    # {} = {}, from {:?}\n", tunable.name, tunable.chosen, tunable.values);
     }
@@ -67,7 +67,7 @@ impl fmt::Display for Directive {
             Directive::Unroll { target, amount: Unroll::Fully } => write!(f, "unroll {target}"),
             Directive::Unroll { target, amount: Unroll::By(count) } => write!(f, "unroll {target} by {count}"),
             Directive::Stage { array, at, memory, pad, ahead } => {
-                write!(f, "stage {} at {at} {}", array.name, place(*memory, *pad, *ahead))
+                write!(f, "stage {} at {at} {}", super::names::valid(&array.name), place(*memory, *pad, *ahead))
             }
             Directive::Reduce { target, method } => write!(f, "reduce {target} by {}", method.name()),
             Directive::Limit(Limit::Registers, count) => write!(f, "limit registers {count}"),
