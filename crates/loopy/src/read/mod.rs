@@ -123,9 +123,8 @@ fn entry(kernel: &mut Kernel, heading: &str, text: &str) -> Result<()> {
             }
         }
         "SUBSTITUTION RULES" | "SUBSTIUTION RULES" => {
-            if !rules::name(text).is_some_and(|name| kernel.rules.contains_key(name)) {
-                kernel.rules.extend([rules::parse(text)?]);
-            }
+            let is_given = rules::name(text).is_some_and(|name| kernel.rules.contains_key(name));
+            kernel.rules.extend((!is_given).then(|| rules::parse(text)).transpose()?);
         }
         "LOOP PRIORITY" => kernel.priorities.push(Tokens::new(&format!("{text};"), true).list(";", Tokens::name)?),
         "INITIALIZERS" => {
