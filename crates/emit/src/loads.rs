@@ -17,14 +17,7 @@ const HORIZON: usize = 256;
 
 impl Body<'_, '_> {
     pub(crate) fn find_changing_arrays(&mut self, launch: &Launch) {
-        // Two loads can merge only where two values meet. The two copies of a tile's code load the same things.
-        let chooses = |part: &Expr| matches!(part.as_op(), Some((Op::Select, [_, a, b])) if a.as_const().or(b.as_const()).is_none());
-        let mut meets = |stmt: &Stmt| {
-            let mut found = matches!(&stmt.kind, StmtKind::If { otherwise, tail: false, .. } if !otherwise.is_empty());
-            stmt.exprs(|expr| found |= expr.any(&mut |part| chooses(part)));
-            found || stmt.target().is_some_and(|target| self.kernel()[target.array].space == Space::Private)
-        };
-        if !loopglass_ir::walk::any(&launch.body, &mut meets) {
+        if Body::is_straight(&launch.body) {
             return;
         }
         let bytes = |array: ArrayId| self.kernel()[array].ty.bytes();
@@ -32,6 +25,16 @@ impl Body<'_, '_> {
             |array: ArrayId| launch.arrays.iter().any(|&(other, written)| !written && bytes(other) == bytes(array));
         self.changing =
             launch.arrays.iter().filter(|&&(array, written)| written && has_twin(array)).map(|found| found.0).collect();
+    }
+
+    /// Whether no two values meet in the body, so that no two loads can merge. The marks would cost it its wide loads.
+    pub(crate) fn is_straight(body: &[Stmt]) -> bool {
+        !loopglass_ir::walk::any(body, &mut |stmt| {
+            let mut chooses = stmt.blocks().next().is_some();
+            let is_choice = |op| matches!(op, Op::Select | Op::And | Op::Or | Op::Min | Op::Max);
+            stmt.exprs(|expr| chooses |= expr.any(&mut |part| part.as_op().is_some_and(|(op, _)| is_choice(op))));
+            chooses
+        })
     }
 
     /// A value that was read from an array that the launch writes.

@@ -149,10 +149,14 @@ impl<'u, 'a> Body<'u, 'a> {
         }
         let line = match &stmt.kind {
             StmtKind::For(turns) => return self.repeat(turns),
-            StmtKind::If { condition, then, otherwise, .. } => {
+            StmtKind::If { condition, then, otherwise, tail } => {
                 let condition = self.expr(condition);
                 self.line(format_args!("if ({condition}) {{"));
+                // The copy for full tiles could merge only with the one for the edge, which loads the same things.
+                let is_full_tile = *tail && !otherwise.is_empty() && Body::is_straight(then);
+                let changing = is_full_tile.then(|| std::mem::take(&mut self.changing));
                 self.nested(then);
+                self.changing.extend(changing.into_iter().flatten());
                 if !otherwise.is_empty() {
                     self.unmarked("} else {");
                     self.nested(otherwise);

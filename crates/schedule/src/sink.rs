@@ -248,7 +248,13 @@ impl Mover<'_> {
             }
             (_, StmtKind::For(turns)) if !walk::breaks(&turns.body) => {
                 let steady = !self.varies(&turns.start) && !self.varies(&turns.end);
-                if !steady && self.how.lanes {
+                // Outside its guard, a loop would run in full for lanes of which none may enter it.
+                let is_guarded = self
+                    .wraps
+                    .iter()
+                    .any(|wrap| matches!(wrap, Wrap::Guard { condition, tail: false, .. } if !condition.is_true()));
+                let is_long = turns.trips().as_int().is_none_or(|trips| trips > 1024);
+                if self.how.lanes && (!steady || (is_guarded && is_long)) {
                     return Ok(self.wrap(vec![stmt]).into_iter().collect());
                 }
                 let condition = if steady { Expr::bool(true) } else { self.take_hull(turns, within, outside, span)? };

@@ -68,26 +68,20 @@ pub fn outermost_loops(body: &[Stmt]) -> Vec<VarId> {
     body.iter().flat_map(within).collect()
 }
 
-/// The loop that is all of a loop's work, behind guards and values that are cheap to compute again.
+/// The loop that is all of a loop's work, behind values that are cheap to compute again. One behind a condition is
+/// not: as an axis of the grid, it would cost its turns even where the condition fails.
 fn only_loop<'a>(body: &'a [Stmt], scope: &Scope, whole: &[Stmt]) -> Option<(&'a Loop, Scope)> {
     let (last, before) = body.split_last()?;
+    let turns = last.as_loop()?;
     let steady = |value: &loopglass_ir::Expr| {
         crate::sink::is_cheap(value)
             && !value.any(&mut |part| part.as_load().is_some_and(|load| walk::writes(whole, load.array)))
     };
-    if !matches!(last.kind, StmtKind::For(_) | StmtKind::If { .. })
-        || !before.iter().all(|stmt| matches!(&stmt.kind, StmtKind::Let { value, .. } if steady(value)))
-    {
+    if !before.iter().all(|stmt| matches!(&stmt.kind, StmtKind::Let { value, .. } if steady(value))) {
         return None;
     }
     let scope = before.iter().fold(scope.clone(), |scope, stmt| scope.after(stmt));
-    match &last.kind {
-        StmtKind::For(turns) if !scope.expand(&turns.trips(), &Scope::default()).has_load() => Some((turns, scope)),
-        StmtKind::If { condition, then, otherwise, .. } if otherwise.is_empty() && steady(condition) => {
-            only_loop(then, &scope.inside(last, 0), whole)
-        }
-        _ => None,
-    }
+    (!scope.expand(&turns.trips(), &Scope::default()).has_load()).then_some((turns, scope))
 }
 
 /// The perfect nest that starts at a loop, each loop with its scope.
