@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Result;
-use crate::expr::Expr;
+use crate::affine::{Affine, Constraint, may_hold};
+use crate::domain::{Domain, Fit, project};
+use crate::expr::{Expr, Op};
 use crate::kernel::{Instruction, Kernel, Level, Role, Space, Variable};
 
 /// The most parts that an expression may have, and the most rules that may lie inside one another, once rules are
@@ -136,7 +138,10 @@ pub fn settle_variables(kernel: &mut Kernel) -> Result<()> {
         let (is_read, is_written) = (read.contains(name), kernel.is_written(name));
         variable.role = match variable.role {
             Role::Value | Role::Table(_) if is_written => return Err(format!("`{name}` is read-only, but is written")),
-            Role::Array { is_input } => Role::Array { is_input: Some(!is_written || is_input.unwrap_or(is_read)) },
+            Role::Array { is_input } => {
+                let is_input = is_input.unwrap_or_else(|| is_read || leaves_gaps(kernel, name) == Some(true));
+                Role::Array { is_input: Some(is_input || !is_written) }
+            }
             Role::Temporary(_) if is_read && !is_written => {
                 kernel.notes.push(format!("the dump omits the values of the table `{name}`, so it is an input"));
                 Role::Array { is_input: Some(true) }
@@ -168,6 +173,27 @@ pub fn settle_variables(kernel: &mut Kernel) -> Result<()> {
         kernel.instructions[position].conditions = conditions;
     }
     Ok(())
+}
+
+/// Whether an array's one writer passes over some of its elements, which the caller will then want to keep.
+fn leaves_gaps(kernel: &Kernel, name: &str) -> Option<bool> {
+    let [writer] = kernel.writers(name).collect::<Vec<_>>()[..] else { return None };
+    if !writer.conditions.is_empty() {
+        return Some(true);
+    }
+    let Domain { inames, hidden, mut constraints } = kernel.domains.combined(&writer.within);
+    let (mut axes, mut in_range) = (Vec::new(), Vec::new());
+    for (index, extent) in writer.target.children().iter().zip(kernel.variable(name)?.extents()) {
+        axes.push(format!("axis {}", axes.len()));
+        let at = Affine::name(&axes[axes.len() - 1]);
+        constraints.extend(Constraint::compare(&at, Op::Eq, &Affine::of(index)?));
+        in_range.extend(Constraint::compare(&at, Op::Lt, &Affine::of(extent)?));
+        in_range.push(Constraint::new(at, false));
+    }
+    let written = project(constraints, [inames, hidden].concat(), Fit::Exact)?;
+    let (on_elements, on_sizes): (Vec<_>, Vec<_>) =
+        written.into_iter().partition(|own| axes.iter().any(|axis| own.mentions(axis)));
+    Some(on_elements.iter().any(|own| may_hold(in_range.iter().chain(&on_sizes), Some(own))))
 }
 
 /// How deeply array elements nest in an expression.

@@ -143,6 +143,17 @@ schedule loopy for spread on gpu {
 }
 
 #[test]
+fn with_no_directions_an_array_with_gaps_keeps_its_contents() {
+    for (case, heading) in [("strided_domain", "inout b"), ("split_ragged", " out b"), ("transpose_prefetch", " out b")]
+    {
+        let text = ["in/out", "in", "out"]
+            .iter()
+            .fold(dump(case), |text, word| text.replace(&format!(" {word} aspace"), " aspace"));
+        assert_has(&translation(&text, &ImportOptions::default()), &[heading]);
+    }
+}
+
+#[test]
 fn a_terminal_may_wrap_lines_anywhere() {
     let plain = |case| loopglass_inspect::plain_text(dump(case).as_bytes()).unwrap();
     for text in [OF_2017.to_owned(), plain("predicates_if_else"), plain("p1_assembly_tables"), plain("math_functions")]
