@@ -96,7 +96,9 @@ fn leading_number(text: &str) -> Option<(u64, &str)> {
 fn number_before(text: &str, label: &str) -> Option<u64> {
     text.match_indices(label).find_map(|(at, _)| {
         let head = text[..at].trim_end();
-        let figure = &head[head.trim_end_matches(|c: char| c.is_ascii_digit() || c == '+').len()..];
+        // No tool groups its digits, but people do.
+        let figure =
+            head[head.trim_end_matches(|c: char| c.is_ascii_digit() || c == '+' || c == ',').len()..].replace(',', "");
         figure.trim_start_matches('+').split('+').try_fold(0u64, |sum, part| sum.checked_add(part.parse().ok()?))
     })
 }

@@ -283,6 +283,7 @@ fn read_spills(kernel: &mut Kernel, text: &str) {
 
 fn read_usage(kernel: &mut Kernel, usage: &str) {
     let absent = is_whole(usage).then_some(0);
+    kernel.arch = kernel.arch.take().or_else(|| target(usage));
     kernel.registers = number_before(usage, "registers");
     kernel.barriers = number_before(usage, "barriers");
     kernel.shared_bytes = number_before(usage, "bytes smem").or(absent);

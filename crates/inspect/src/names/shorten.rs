@@ -4,7 +4,8 @@
 //!
 //! 1. without namespaces and parameters; if that is long, only the code that a generic launcher runs
 //!    (`KernelUpdateField<256> [pml::UpdateBHalfFunctor<Curl<Forward>>]`), or the outer template arguments;
-//! 2. the template arguments in which the instances differ (`csrmm<…, 8, 1, …>`);
+//! 2. the template arguments in which the instances differ (`csrmm<…, 8, 1, …>`), then those of the classes that
+//!    its arguments are members of (`reduce<hub<…, long>::Policy, …>`);
 //! 3. with its parameters, for overloads;
 //! 4. with its namespaces;
 //! 5. in full.
@@ -32,12 +33,15 @@ pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> 
     let functions: Vec<Function> = distinct.iter().map(|name| Function::parse(name)).collect();
     let mut short: Vec<String> = functions.iter().map(|f| brief(&f.term)).collect();
 
-    for group in clashes(&short) {
-        let terms: Vec<&Term> = group.iter().map(|&i| &functions[i].term).collect();
-        if terms.iter().any(|term| term.arguments != terms[0].arguments) {
-            for ((&i, term), differences) in group.iter().zip(&terms).zip(differences(&terms)) {
-                let head = launched_kernel(term).map_or(String::new(), |inner| format!("{} in ", inner.name));
-                short[i] = head + &differences;
+    for owners in [false, true] {
+        for group in clashes(&short) {
+            let parsed: Vec<Function> = group.iter().map(|&i| Function::parse_as(distinct[i], owners)).collect();
+            let terms: Vec<&Term> = parsed.iter().map(|function| &function.term).collect();
+            if terms.iter().any(|term| term.arguments != terms[0].arguments) {
+                for ((&i, term), differences) in group.iter().zip(&terms).zip(differences(&terms)) {
+                    let head = launched_kernel(term).map_or(String::new(), |inner| format!("{} in ", inner.name));
+                    short[i] = head + &differences;
+                }
             }
         }
     }

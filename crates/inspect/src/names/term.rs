@@ -21,15 +21,22 @@ pub(super) struct Function {
 
 impl Function {
     pub fn parse(name: &str) -> Function {
+        Function::parse_as(name, false)
+    }
+
+    /// With `owners`, a template argument `Owner<T>::Member` is the term `Owner<T>` with the suffix `::Member`.
+    pub fn parse_as(name: &str, owners: bool) -> Function {
         let name = name.replace("(anonymous namespace)::", "");
         let open = top_level(&name).filter(|&(at, c)| c == '(' && at > 0).last().map(|(at, _)| at);
         let (head, parameters) = match open.zip(name.rfind(')')).filter(|(open, close)| open < close) {
-            Some((open, close)) if !name[close..].contains("::") => (&name[..open], list(&name[open + 1..close], 1)),
+            Some((open, close)) if !name[close..].contains("::") => {
+                (&name[..open], list(&name[open + 1..close], 1, owners))
+            }
             _ => (name.as_str(), vec![]),
         };
         // Only a template has its return type in its name.
         let space = top_level(head).filter(|&(_, c)| c == ' ' && head.ends_with('>')).last();
-        Function { term: Term::parse(space.map_or(head, |(at, _)| &head[at + 1..]), 0), parameters }
+        Function { term: Term::parse(space.map_or(head, |(at, _)| &head[at + 1..]), 0, owners), parameters }
     }
 
     pub fn qualified(&self) -> String {
@@ -38,7 +45,7 @@ impl Function {
 }
 
 impl Term {
-    fn parse(text: &str, depth: usize) -> Term {
+    fn parse(text: &str, depth: usize, owners: bool) -> Term {
         let text = text.trim();
         if let Some(value) = literal(text) {
             return Term { name: value.to_owned(), ..Term::default() };
@@ -52,6 +59,13 @@ impl Term {
             }
         }
         let last = &text[start..];
+        if owners
+            && (1..MAX_DEPTH).contains(&depth)
+            && !last.contains('<')
+            && segments.last().is_some_and(|owner| owner.ends_with('>'))
+        {
+            return Term { suffix: format!("::{last}"), ..Term::parse(&text[..start - 2], depth + 1, owners) };
+        }
         let bare = |segment: &str| segment[..segment.find(['<', '(']).unwrap_or(segment.len())].to_owned();
         let mut term = Term { scopes: segments.into_iter().map(bare).collect(), ..Term::default() };
         let open = top_level(last).find(|&(_, c)| c == '<').map(|(at, _)| at);
@@ -65,7 +79,7 @@ impl Term {
             }
             Some((open, close)) => {
                 term.name = last[..open].to_owned();
-                term.arguments = list(&last[open + 1..close], depth + 1);
+                term.arguments = list(&last[open + 1..close], depth + 1, owners);
                 term.suffix = last[close + 1..].to_owned();
             }
             None => term.name = last.to_owned(),
@@ -96,12 +110,12 @@ fn literal(text: &str) -> Option<&str> {
     super::is_number(value.strip_prefix('-').unwrap_or(value)).then_some(value)
 }
 
-fn list(text: &str, depth: usize) -> Vec<Term> {
+fn list(text: &str, depth: usize, owners: bool) -> Vec<Term> {
     let mut start = 0;
     let ends = top_level(text).filter(|&(_, c)| c == ',').map(|(at, _)| at).chain([text.len()]);
     ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end])
         .filter(|part| !part.trim().is_empty())
-        .map(|part| Term::parse(part, depth))
+        .map(|part| Term::parse(part, depth, owners))
         .collect()
 }
 

@@ -34,7 +34,8 @@ fn the_way_a_log_was_saved_changes_nothing() {
         log.lines().enumerate().map(|(at, line)| change(at, line) + "\n").collect::<String>().into()
     };
     let utf16 = |mark: &str, unit: fn(u16) -> [u8; 2]| format!("{mark}{log}").encode_utf16().flat_map(unit).collect();
-    let forms: [(&str, Vec<u8>); 14] = [
+    let forms: [(&str, Vec<u8>); 15] = [
+        ("grouped digits", log.replace("1200 bytes", "1,200 bytes").into()),
         ("CRLF", log.replace('\n', "\r\n").into()),
         ("a byte order mark", format!("\u{feff}{log}").into()),
         ("UTF-16", utf16("\u{feff}", u16::to_le_bytes)),

@@ -33,6 +33,9 @@ fn names_keep_just_what_tells_them_apart() {
     };
     let names = ["a::f(int)", "a::f(float)", "a::g(int)", "b::g(int)", "a::h(int)", &long("1"), &long("2")];
     assert_eq!(short_names(names), ["f(int)", "f(float)", "a::g", "b::g", "h", "mm<…, 1>", "mm<…, 2>"]);
+    let members =
+        ["void reduce<a::hub<float, int>::Policy, bool>()", "void reduce<a::hub<float, long>::Policy, bool>()"];
+    assert_eq!(short_names(members), ["reduce<hub<…, int>::Policy, …>", "reduce<hub<…, long>::Policy, …>"]);
 }
 
 #[test]
