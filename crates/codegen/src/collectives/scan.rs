@@ -1,7 +1,7 @@
 //! `reduce by scan`. At each level, blocks and then threads, a turn first adds up its own terms, learns what the turns
 //! before it add, and then runs its body with a running value of its own that starts there.
 
-use loopglass_analysis::{Scope, Site, sites};
+use loopglass_analysis::{Prover, Relation, Scope, Site, sites};
 use loopglass_ir::{
     Access, ArrayId, Chain, Diagnostic, Expr, Kernel, Loop, Method, Op, Scalar, Space, Span, Stmt, StmtKind, VarId,
     number, walk,
@@ -125,27 +125,39 @@ pub fn scan_across_blocks(cx: &mut Lowering, job: &mut Job) -> Outcome {
         slots = slots.times(&axis.extent.greater(&Expr::int(0)));
     }
     let position = Expr::index(scan.axis);
-    let mut finish = Vec::new();
-    let mut starts = Vec::new();
-    for (value, total) in running.iter().zip(totals) {
-        let state = kernel.local("chain", Scalar::U64, vec![slots.scaled(2)], span);
+    let other_rows = job.grid.iter().filter(|axis| axis.var != scan.axis).map(|axis| Expr::index(axis.var));
+    let other_row = Relation::Any(other_rows.map(|row| Relation::Compare(Op::Ne, row.clone(), row)).collect());
+    // Gives the combination of `own` over the blocks before this one.
+    let mut chain = |kernel: &mut Kernel, op: Op, own: Expr, out: &mut Vec<Stmt>| {
+        let (state, var) =
+            (kernel.local("chain", Scalar::U64, vec![slots.scaled(2)], span), kernel.temp("before", own.ty()));
         kernel[state].space = Space::Scratch;
         job.setup.push(Stmt::new(StmtKind::Declare { array: state, zeroed: true }, span));
+        let chain = Chain { var, op, value: own, state, slot: slot.clone(), before: position.clone() };
+        out.extend(on_gpu.then(|| Stmt::new(StmtKind::Barrier, span)));
+        out.push(Stmt::new(StmtKind::Chain(Box::new(chain)), span));
+        kernel.read(var)
+    };
+    let mut finish = Vec::new();
+    for (value, total) in running.iter().zip(totals) {
+        let (op, element) = (value.op, value.element.clone());
         // Only the first block reads the value that the scan starts from, and only the last stores what it ends with.
         // The barrier and the chain order those two, which the simulator does not see; hence a speculative load.
-        let initial = kernel.load(Access { speculative: true, ..value.element.clone() });
+        let initial = kernel.load(Access { speculative: true, ..element.clone() });
         let carried = position.equals(&Expr::int(0)).select(&initial, &value.identity);
         let carried = nests::name(kernel, "carried", carried, span, &mut staged);
-        staged.extend(on_gpu.then(|| Stmt::new(StmtKind::Barrier, span)));
-        let var = kernel.temp("before", total.ty());
-        let own = Expr::binary(value.op, carried.clone(), total);
-        let chain = Chain { var, op: value.op, value: own, state, slot: slot.clone(), before: position.clone() };
-        staged.push(Stmt::new(StmtKind::Chain(Box::new(chain)), span));
-        starts.push((value, Expr::binary(value.op, kernel.read(var), carried)));
-    }
-    for (value, start) in starts {
-        let own = value.localise(kernel, &mut rest, start);
-        finish.push(Stmt::store(value.element.clone(), kernel.load(own)));
+        let before = chain(kernel, op, Expr::binary(op, carried.clone(), total.clone()), &mut staged);
+        let own = value.localise(kernel, &mut rest, Expr::binary(op, before, carried));
+
+        let site = Site { access: element.clone(), writes: true, accumulates: None, scope: scope.clone() };
+        if Prover(kernel).clash(&site, &site, &Scope::default(), &other_row).is_none() {
+            finish.push(Stmt::store(element, kernel.load(own)));
+        } else {
+            // Another row of the grid has the same element, so this one may add only what its own turns did.
+            let added = chain(kernel, op, total.clone(), &mut staged);
+            let added = nests::name(kernel, "added", Expr::binary(op, added, total), span, &mut staged);
+            finish.push(nests::combine(element, op, added));
+        }
     }
     rest.push(Stmt::when(position.offset(1).equals(&scan.trips), finish, span));
     // The slice and the body both define the loop's variables, so the slice's are renamed.

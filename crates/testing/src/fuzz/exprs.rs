@@ -250,12 +250,17 @@ impl Writer<'_> {
         })
     }
 
-    /// A condition, which may keep a counter off an end of its extent for the rest of the scope.
+    /// A condition. For the rest of the scope it may keep a counter off an end of its extent, or leave it one value,
+    /// so that a single turn owns what is written.
     pub fn guard(&mut self) -> String {
-        let Some(at) = self.random.any(0..self.counters.len()).filter(|_| self.random.chance(35)) else {
+        let Some(at) = self.random.any(0..self.counters.len()).filter(|_| self.random.chance(45)) else {
             return self.condition(1);
         };
         let (end, counter) = (self.random.below(2), &mut self.counters[at]);
+        if self.random.chance(35) {
+            counter.spreads = false;
+            return format!("({} == {})", counter.name, self.random.below(2));
+        }
         counter.inset[end] = true;
         if end == 0 {
             format!("({} > 0)", counter.name)

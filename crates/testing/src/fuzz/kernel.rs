@@ -257,7 +257,7 @@ impl Writer<'_> {
             (nests * 3, Kind::Steps),
             (nests * if self.loops == 1 { 18 } else { 4 }, Kind::Phases),
             (nests * 7, Kind::Total),
-            (more * (1 + 8 * inside), Kind::Branch),
+            (more * (1 + 11 * inside), Kind::Branch),
             (3 * inside, Kind::Jump),
             (more * 2, Kind::While),
             (nests * 2, Kind::Call),
