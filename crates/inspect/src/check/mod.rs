@@ -162,10 +162,8 @@ impl Checks {
             self.only_kernels.is_empty() || self.only_kernels.iter().any(|p| names::matches(p, kernel))
         };
         let applies = |e: &&Expectation| {
-            let on_arch = self.only_archs.is_empty()
-                || self.only_archs.iter().any(|arch| e.target.has_arch(Some(&arch.to_string())));
             let mut covered = report.kernels.iter().filter(|kernel| e.covers(kernel)).peekable();
-            if covered.peek().is_some() { covered.any(chosen) } else { on_arch }
+            if covered.peek().is_some() { covered.any(chosen) } else { self.is_on_chosen_arch(&e.target) }
         };
         let expectations: Vec<&Expectation> = self.expectations.iter().filter(applies).collect();
         report.kernels.retain(chosen);
@@ -198,6 +196,10 @@ impl Checks {
         Ok(findings)
     }
 
+    fn is_on_chosen_arch(&self, target: &Target) -> bool {
+        self.only_archs.is_empty() || self.only_archs.iter().any(|arch| target.has_arch(Some(&arch.to_string())))
+    }
+
     /// Applies the exceptions, and returns a finding for each that was not needed.
     fn excuse(&self, found: &mut [(Option<&Kernel>, Finding)], kernels: &[Kernel]) -> Vec<Finding> {
         let mut stale = vec![];
@@ -221,7 +223,7 @@ impl Checks {
                 }
             }
             let matches = kernels.iter().any(|kernel| exception.target.has(kernel));
-            let narrowed = !self.only_kernels.is_empty() || !self.only_archs.is_empty();
+            let narrowed = !self.only_kernels.is_empty() || !self.is_on_chosen_arch(&exception.target);
             if !needed && (matches || !narrowed) {
                 let why = if matches { "no such rule fails there" } else { "it matches no kernel" };
                 let message = format!("the exception for {} is stale: {why}", exception.target.describe());

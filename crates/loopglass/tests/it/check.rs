@@ -48,6 +48,9 @@ fn a_project_has_rules_and_exceptions_and_hears_of_stale_ones() {
     ];
     let workspace = with_files(&files);
     check(&workspace, "log", 0, &["excused: b", "it prints", "loopglass.toml:10: stale", "1 stale exception"]);
+    std::fs::write(workspace.path("renamed"), format!("arch = ['sm_90']\n{}", config(16).replace("'a'", "'gone'")))
+        .unwrap();
+    check(&workspace, "log --config renamed", 0, &["the exception for `gone` is stale: it matches no kernel"]);
     check(&workspace, "log --config tight", 1, &["its exception allows only `stack_bytes <= 8`"]);
     check(&workspace, "log --config unmatched", 2, &["no kernel matches `c`"]);
     check(&workspace, "log --config typo", 2, &["typo:2: unknown field `rules`"]);
