@@ -9,6 +9,7 @@ mod coverage;
 mod dependence;
 mod encode;
 mod linear;
+mod magnitude;
 mod range;
 mod scope;
 mod settle;

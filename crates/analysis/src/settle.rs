@@ -7,10 +7,11 @@
 
 use loopglass_ir::{
     Access, Check, CheckKind, ConditionKind, Expr, ExprKind, Facts, Fault, Kernel, Loop, Op, Scalar, Span, Stmt,
-    StmtKind, Value, VarKind,
+    StmtKind, Value, VarKind, walk,
 };
 
 use crate::encode::Problem;
+use crate::magnitude::Magnitudes;
 use crate::{Interval, Ranges, Scope};
 
 /// Marks stay the same for all inputs up to this magnitude, so that small launches share their code and their verdicts.
@@ -26,7 +27,8 @@ pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
         actual.set(var, value);
         roomy.set(var, any.of(&kernel.read(var)).meet(Interval::new(low, SMALL)).hull(value));
     }
-    let mut settler = Settler { kernel: kernel.clone(), facts, any, roomy, actual, fault: None };
+    let magnitudes = Magnitudes::new(kernel, facts);
+    let mut settler = Settler { kernel: kernel.clone(), facts, any, roomy, actual, magnitudes, fault: None };
     let mut body = std::mem::take(&mut settler.kernel.body);
     let mut conditions = std::mem::take(&mut settler.kernel.conditions);
     for condition in &mut conditions {
@@ -40,6 +42,7 @@ pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
             kernel.arrays[array].extents.iter().map(|e| settler.mark_all(e)).collect();
     }
     settler.block(&mut body, &Scope::default());
+    settler.kernel.conditions.extend(settler.magnitudes.conditions());
     settler.fault.map_or(Ok(Kernel { body, ..settler.kernel }), Err)
 }
 
@@ -50,6 +53,7 @@ struct Settler<'a> {
     any: Ranges,
     roomy: Ranges,
     actual: Ranges,
+    magnitudes: Magnitudes,
     fault: Option<Fault>,
 }
 
@@ -69,6 +73,7 @@ impl Settler<'_> {
                     body.push(added);
                 }
             }
+            self.magnitudes.note(&stmt);
             match &stmt.kind {
                 StmtKind::Let { var, value } => self.ranges().for_each(|ranges| ranges.define(*var, value)),
                 StmtKind::For(turns) => self.ranges().for_each(|ranges| ranges.enter(turns)),
@@ -108,7 +113,14 @@ impl Settler<'_> {
                 before.push(Stmt::new(StmtKind::Require { condition, check, value: zero.clone(), limit: zero }, span));
                 turns.end = turns.start.clone();
             }
-        } else if length(&self.roomy, turns).low < -LONGEST && turns.start.as_int() != Some(0) {
+            return before;
+        }
+        let may_be_endless = length(&self.roomy, turns).high > LONGEST && walk::breaks(&turns.body);
+        if may_be_endless && !turns.reverse && turns.step <= 64 {
+            let furthest = turns.start.lesser(&Expr::int(i64::MAX - LONGEST as i64)).offset(LONGEST as i64);
+            turns.end = turns.end.lesser(&furthest);
+        }
+        if length(&self.roomy, turns).low < -LONGEST && turns.start.as_int() != Some(0) {
             // Each of these changes only loops that are empty, and leaves what is known of the variable's range.
             let Interval { low, high } = Interval::ROOMY;
             let (start, end) = (self.roomy.of(&turns.start), self.roomy.of(&turns.end));
@@ -148,8 +160,8 @@ impl Settler<'_> {
         if exact { Expr::marked(expr.kind().clone(), expr.ty(), true) } else { expr.clone() }
     }
 
-    fn expr(&mut self, expr: &Expr, scope: &Scope, span: Span) -> Expr {
-        let mut done: Vec<Expr> = Vec::new();
+    fn expr(&mut self, written: &Expr, scope: &Scope, span: Span) -> Expr {
+        let (expr, mut done): (_, Vec<Expr>) = (written, Vec::new());
         let expr = expr.map_operands(|operand| {
             let scope = match (expr.as_op(), done.first()) {
                 (Some((op @ (Op::And | Op::Or | Op::Select), _)), Some(first)) => {
@@ -172,7 +184,10 @@ impl Settler<'_> {
                 let right = self.guard(right, &zero, &holds, Check { kind, span }, scope);
                 Expr::op(*op, vec![operands[0].clone(), right], expr.ty())
             }
-            _ => self.mark(&expr),
+            _ => match self.mark(&expr) {
+                marked if marked.exact() || !self.magnitudes.bound(written, &expr, span) => marked,
+                _ => Expr::marked(expr.kind().clone(), expr.ty(), true),
+            },
         }
     }
 

@@ -4,7 +4,7 @@
 //! memory, so a loop does it only once in a thousand turns.
 
 use loopglass_analysis::{Interval, Scope};
-use loopglass_ir::{Expr, Kernel, Loop, Op, Scalar, Space, Span, Stmt, StmtKind, walk};
+use loopglass_ir::{Expr, Kernel, Loop, Op, Scalar, Space, Span, Stmt, StmtKind, VarKind, walk};
 use loopglass_schedule::replace_in;
 
 use crate::job::{Block, Job, Lowering};
@@ -22,7 +22,18 @@ pub fn insert(cx: &mut Lowering, job: &mut Job) {
         let (span, mut out) = (stmt.span, Vec::new());
         if let Some(turns) = stmt.as_loop() {
             let ranges = std::cell::LazyCell::new(|| scope.ranges(kernel));
-            let data = [&turns.start, &turns.end].iter().any(|bound| scope.expand(bound, &Scope::default()).has_load());
+            let is_data = |part: &Expr| part.as_load().is_some() || part.ty().is_float();
+            let data = [&turns.start, &turns.end]
+                .iter()
+                .any(|bound| scope.expand(bound, &Scope::default()).any(&mut |part| is_data(part)));
+            // A loop to a size ends in time even if it never meets its `break`; one to a huge constant does not.
+            let is_huge = |part: &Expr| {
+                part.as_int().is_some_and(|value| value.unsigned_abs() >= 1 << 31)
+                    || part.as_var().is_some_and(|var| kernel[var].kind == VarKind::Argument)
+            };
+            let data = data
+                || (walk::breaks(&turns.body)
+                    && scope.expand(&turns.trips(), &Scope::default()).any(&mut |part| is_huge(part)));
             if !data || ranges.of(&turns.trips()).high <= TURNS.into() {
                 return Ok(vec![stmt]);
             }

@@ -17,7 +17,7 @@ pub struct BlockScan {
     axis: VarId,
     counter: VarId,
     trips: Expr,
-    arrays: Vec<ArrayId>,
+    pub arrays: Vec<ArrayId>,
 }
 
 impl BlockScan {

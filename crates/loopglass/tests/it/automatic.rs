@@ -68,3 +68,13 @@ fn a_size_past_what_a_schedule_assumes_is_refused() {
     workspace.output("run k.lg --kernel histogram n=20 bins=8 --on cpu");
     workspace.fails("run k.lg --kernel histogram n=20 bins=9 --on cpu", 2, &["bins <= 8"]);
 }
+
+#[test]
+fn flat_indices_are_parallel_before_the_sizes_are_known() {
+    let source = "kernel flat(a: i32[n, m], shift: i64, out y: i32[k]) {
+        for i in 0..n, j in 0..m { let at = i * m + j; y[at + shift] = a[i, j] }
+    }";
+    let workspace = Workspace::new(source);
+    assert_has(&workspace.output("show k.lg --stage schedule --on sim"), &["collapse i, j", "to thread.x"]);
+    assert_has(&workspace.output("show k.lg --stage listing --on sim"), &["stays below 2^57"]);
+}
