@@ -43,6 +43,9 @@ enum Command {
         /// Start no pair after this many seconds
         #[arg(long)]
         seconds: Option<u32>,
+        /// Keep to kernels of few turns and schedules of few splits, which run several times as fast
+        #[arg(long)]
+        small: bool,
         /// Try the automatic schedule only on every Nth kernel
         #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
         automatic_every: u64,
@@ -58,6 +61,9 @@ enum Command {
         seed: u64,
         #[arg(long, default_value = "sim")]
         on: Device,
+        /// As for `fuzz`
+        #[arg(long)]
+        small: bool,
     },
     /// Shrink a file whose last run disagrees with the interpreter
     Shrink {
@@ -85,14 +91,14 @@ fn execute(command: Command) -> Result<bool, Box<dyn Error + Send + Sync>> {
             println!("{} runs passed and {} failed, on {}", tally.passed, tally.failures.len(), names.join(", "));
             Ok(tally.failures.is_empty() && tally.passed > 0)
         }
-        Command::Fuzz { on, pairs, seed, threads, seconds, automatic_every, keep, out } => {
+        Command::Fuzz { on, pairs, seed, threads, seconds, small, automatic_every, keep, out } => {
             let (model, start) = (on.describe()?, Instant::now());
             out.iter().try_for_each(std::fs::create_dir_all)?;
             let threads =
                 threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
             let deadline = seconds.map(|seconds| start + Duration::from_secs(seconds.into()));
             let seeds = seed..seed.saturating_add(pairs);
-            let report = Campaign { device: on, seeds, threads, automatic_every, deadline }.run();
+            let report = Campaign { device: on, seeds, threads, small, automatic_every, deadline }.run();
             println!("device      {on}: {model}; seeds from {seed}; {:.0} s\n{report}", start.elapsed().as_secs_f64());
             let kept: Vec<&Finding> = report.kinds().into_values().flat_map(|all| all.into_iter().take(keep)).collect();
             let deadline = seconds.map(|_| Instant::now() + SHRINKING);
@@ -112,9 +118,9 @@ fn execute(command: Command) -> Result<bool, Box<dyn Error + Send + Sync>> {
             pool.install(|| kept.par_iter().enumerate().try_for_each(shrink))?;
             Ok(report.findings.is_empty())
         }
-        Command::Show { seed, on } => {
+        Command::Show { seed, on, small } => {
             on.describe()?;
-            print!("{}", fuzz::generate(seed, on, &mut Counts::default()).scheduled);
+            print!("{}", fuzz::generate(seed, on, small, &mut Counts::default()).scheduled);
             Ok(true)
         }
         Command::Shrink { file, on } => {

@@ -25,6 +25,8 @@ pub struct Campaign {
     pub device: Device,
     pub seeds: Range<u64>,
     pub threads: usize,
+    /// Keeps to small kernels and schedules, which cost a fraction of the others.
+    pub small: bool,
     /// The automatic schedule is tried on the seeds that are multiples of this.
     pub automatic_every: u64,
     /// No seed is started after this.
@@ -116,7 +118,7 @@ impl Campaign {
         };
         while let Some(seed) = next() {
             let (start, mut counts) = (Instant::now(), Counts { pairs: 1, ..Counts::default() });
-            let Pair { scheduled, automatic } = generate(seed, self.device, &mut counts);
+            let Pair { scheduled, automatic } = generate(seed, self.device, self.small, &mut counts);
             let written = examine(&scheduled, self.device);
             let made = seed.is_multiple_of(self.automatic_every).then(|| examine(&automatic, self.device));
             let is_bound = |outcome: &Result<_, _>| matches!(outcome, Ok(Outcome::Agreed { bound: true }));

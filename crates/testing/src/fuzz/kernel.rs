@@ -101,19 +101,24 @@ pub struct Made {
     pub words: Vec<String>,
 }
 
-pub fn write(random: &mut Random) -> Made {
+pub fn write(random: &mut Random, small: bool) -> Made {
     use Scalar::*;
     // Only long loops fill the tiles of the automatic schedule, and keep more than one core busy.
-    let is_large = random.chance(8);
+    let is_large = random.chance(8) && !small;
     let mut size = || match random.below(20) {
         2..=15 if is_large => random.pick(&[66, 100, 128, 130, 257, 300, 1100, 4200, 9000, 70_000]),
         0 => 0,
         1 => 1,
+        _ if small => random.pick(&[2, 3, 3, 4, 5, 7, 9, 13, 35]),
         2 => random.pick(&[64, 130, 257, 1100]),
         _ => random.pick(&[2, 3, 4, 5, 7, 8, 9, 12, 13, 16, 17, 32, 33, 40]),
     };
     let sizes = [size(), size()];
-    let long: &[i64] = if is_large { &[8, 32, 96, 256, 300, 1500] } else { &[4, 7, 8, 12, 16, 32, 33, 40, 64] };
+    let long: &[i64] = match () {
+        _ if is_large => &[8, 32, 96, 256, 300, 1500],
+        _ if small => &[4, 6, 7, 8, 12, 33],
+        _ => &[4, 7, 8, 12, 16, 32, 33, 40, 64],
+    };
     let lengths = [random.pick(&[1, 2, 3, 4, 4, 5, 6, 8]), random.pick(long)];
     let whole_floats = random.chance(15);
     let mut types = vec![random.pick(&[I32, I32, I64])];
@@ -123,7 +128,7 @@ pub fn write(random: &mut Random) -> Made {
             .map(|_| random.pick(&[I32, I64, F32, F32, F64, U8, I8, I16, U16, U32, U64, F16, Bf16]))
             .collect(),
     });
-    let (careless, budget) = (random.chance(8), 2 + random.below(9));
+    let (careless, budget) = (random.chance(8), 2 + random.below(if small { 6 } else { 9 }));
     let mut writer = Writer {
         random,
         sizes,
@@ -140,7 +145,13 @@ pub fn write(random: &mut Random) -> Made {
         indent: 1,
         loops: 0,
         turns: 1,
-        most_turns: if is_large { 80_000 } else { 4000 },
+        most_turns: if is_large {
+            80_000
+        } else if small {
+            150
+        } else {
+            4000
+        },
         names: 0,
         budget,
     };

@@ -51,10 +51,11 @@ fn open(text: &str, device: Device) -> Option<Stages> {
 }
 
 /// Writes the tests of a seed, and adds the directives and clashes that it met on the way to `counts`.
-pub fn generate(seed: u64, device: Device, counts: &mut Counts) -> Pair {
+/// `small` ones have few turns and few splits.
+pub fn generate(seed: u64, device: Device, small: bool, counts: &mut Counts) -> Pair {
     let mut random = Random::new(seed);
     loop {
-        let made = kernel::write(&mut random);
+        let made = kernel::write(&mut random, small);
         let heading = |schedule: &str| format!("#> run --schedule={schedule} {}\n{}", made.words.join(" "), made.text);
         let automatic = heading("auto");
         let opened = catching(|| Ok(open(&automatic, device).map(|stages| (stages.settled(), stages))));
@@ -94,9 +95,9 @@ pub fn generate(seed: u64, device: Device, counts: &mut Counts) -> Pair {
             });
             judged.unwrap_or(Verdict::Suspect)
         };
-        let lines = schedule::write(&mut random, &settled, kind, &mut judge);
+        let lines = schedule::write(&mut random, &settled, kind, small, &mut judge);
         // The automatic schedule of a large launch must be right for a small one too.
-        let scale = random.chance(50).then(|| random.pick(&[30, 1000, 100_000]));
+        let scale = (random.chance(50) && !small).then(|| random.pick(&[30, 1000, 100_000]));
         let large = scale.and_then(|scale| catching(|| Ok(stages.automatic(&settled, scale))).ok());
         let large =
             large.map(|schedule| heading("large") + &print::schedule(&Schedule { name: "large".into(), ..schedule }));

@@ -22,6 +22,7 @@ struct Writer<'a> {
     random: &'a mut Random,
     judge: &'a mut Judge<'a>,
     device: DeviceKind,
+    small: bool,
     kernel: Kernel,
     lines: Vec<String>,
     names: usize,
@@ -63,11 +64,18 @@ impl Place {
     }
 }
 
-pub fn write<'a>(random: &'a mut Random, kernel: &Kernel, device: DeviceKind, judge: &'a mut Judge<'a>) -> Vec<String> {
+pub fn write<'a>(
+    random: &'a mut Random,
+    kernel: &Kernel,
+    device: DeviceKind,
+    small: bool,
+    judge: &'a mut Judge<'a>,
+) -> Vec<String> {
     let mut writer = Writer {
         random,
         judge,
         device,
+        small,
         kernel: kernel.clone(),
         lines: Vec::new(),
         names: 0,
@@ -172,7 +180,12 @@ impl Writer<'_> {
 
     /// Splits a loop, and gives the names of the new ones.
     fn split(&mut self, target: &str, factors: &[i64]) -> Option<[String; 2]> {
-        let (names, factor) = ([self.fresh(), self.fresh()], self.random.pick(factors));
+        // Proofs about loops that are split again and again, and idle threads, are what makes a pair slow.
+        if self.small && self.lines.iter().filter(|line| line.starts_with("split")).count() >= 3 {
+            return None;
+        }
+        let factor = self.random.any(factors.iter().filter(|&&factor| !self.small || factor <= 32)).copied()?;
+        let names = [self.fresh(), self.fresh()];
         let word = if self.random.chance(15) { "count" } else { "by" };
         let exact = if factor <= 4 && self.random.chance(6) { " exact" } else { "" };
         self.attempt(format!("split {target} {word} {factor} into {}, {}{exact}", names[0], names[1])).then_some(names)

@@ -3,8 +3,8 @@ use std::ops::Range;
 use loopglass::Device;
 use loopglass_testing::fuzz::{self, Campaign, Counts};
 
-fn campaign(device: Device, seeds: Range<u64>) -> Counts {
-    let report = Campaign { device, seeds, threads: 2, automatic_every: 1, deadline: None }.run();
+fn campaign(device: Device, seeds: Range<u64>, small: bool) -> Counts {
+    let report = Campaign { device, seeds, threads: 2, small, automatic_every: 1, deadline: None }.run();
     if let Some(finding) = report.findings.first() {
         let (text, failure) = fuzz::shrink(&finding.text, &finding.failure, device, None);
         panic!("{failure}\n{text}\n{report}");
@@ -14,20 +14,20 @@ fn campaign(device: Device, seeds: Range<u64>) -> Counts {
 
 #[test]
 fn no_schedule_changes_a_result_on_the_simulator() {
-    let counts = campaign(Device::Sim, 0..100);
+    let counts = campaign(Device::Sim, 0..300, true);
     assert!(3 * counts.bound >= counts.pairs && counts.clashes_confirmed > 0);
 }
 
 #[test]
 fn no_schedule_changes_a_result_on_the_cpu() {
-    assert!(campaign(Device::Cpu, 1000..1012).bound > 0);
+    assert!(campaign(Device::Cpu, 1000..1012, true).bound > 0);
 }
 
 #[test]
 fn no_schedule_changes_a_result_on_a_gpu() {
     match Device::best() {
         Device::Cpu => loopglass_toolchain::testing::skip("there is no GPU"),
-        gpu => assert!(campaign(gpu, 2000..2030).bound > 0),
+        gpu => assert!(campaign(gpu, 2000..2030, false).bound > 0),
     }
 }
 
