@@ -16,6 +16,14 @@ pub struct Stages {
     options: Options,
 }
 
+/// The solver's allowance for one stage. It is far below the compiler's own, since no test should take seconds.
+const SOLVER_ROWS: usize = 300_000;
+
+fn limited<T>(stage: impl FnOnce() -> Result<T, Diagnostic>) -> Result<T, Diagnostic> {
+    let outcome = loopglass_analysis::solver::within_allowance(SOLVER_ROWS, stage);
+    outcome.unwrap_or_else(|| Err(Diagnostic::new("the proofs take more work than a test allows")))
+}
+
 impl Stages {
     /// For a kernel with no compile-time parameters.
     pub fn new(source: &Source, run: &Run, target: Target) -> loopglass::Result<Stages> {
@@ -63,7 +71,7 @@ impl Stages {
     /// The schedule that the run names.
     pub fn schedule(&self, settled: &Kernel) -> Result<Schedule, Diagnostic> {
         match self.job.run.schedule.as_deref().unwrap_or("auto") {
-            "auto" => Ok(self.automatic(settled, 1)),
+            "auto" => self.automatic(settled, 1),
             name => {
                 let written = self.job.kernel.source().items().schedule(&settled.name, name, &[], &self.tuned());
                 written.map_err(|mut errors| errors.swap_remove(0))
@@ -72,10 +80,10 @@ impl Stages {
     }
 
     /// The automatic schedule for sizes that are this many times the run's.
-    pub fn automatic(&self, settled: &Kernel, scale: i64) -> Schedule {
+    pub fn automatic(&self, settled: &Kernel, scale: i64) -> Result<Schedule, Diagnostic> {
         let mut facts = self.facts.clone();
         facts.values.values_mut().for_each(|value| *value *= scale);
-        loopglass_schedule::automatic(settled, &facts, &self.options, &[], Ambition::Full)
+        limited(|| Ok(loopglass_schedule::automatic(settled, &facts, &self.options, &[], Ambition::Full)))
     }
 
     fn tuned(&self) -> Vec<(Name, i64)> {
@@ -85,13 +93,13 @@ impl Stages {
     }
 
     pub fn apply(&self, settled: &Kernel, schedule: &Schedule) -> Result<Kernel, Diagnostic> {
-        let scheduled = loopglass_schedule::apply(settled, schedule, &self.options)?;
+        let scheduled = limited(|| loopglass_schedule::apply(settled, schedule, &self.options))?;
         verify::kernel(&scheduled).unwrap_or_else(|flaw| panic!("after scheduling: {flaw}"));
         Ok(scheduled)
     }
 
     pub fn lower(&self, scheduled: &Kernel) -> Result<Program, Diagnostic> {
-        let program = loopglass_codegen::lower(scheduled, &self.facts, &self.options)?;
+        let program = limited(|| loopglass_codegen::lower(scheduled, &self.facts, &self.options))?;
         verify::program(&program).unwrap_or_else(|flaw| panic!("after lowering: {flaw}"));
         Ok(program)
     }

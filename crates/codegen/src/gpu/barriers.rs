@@ -46,7 +46,8 @@ fn concerns_all(stmt: &Stmt) -> bool {
 
 /// `free` are the axes that no loop around `body` runs over.
 fn give_to_first_thread(kernel: &mut Kernel, block: Block, body: &mut Vec<Stmt>, free: &[u8]) {
-    if free.is_empty() {
+    // A loop over an axis of one thread frees no axis, but the conditions around it still need their `let`s.
+    if free.is_empty() && !walk::any(body, &mut |stmt| is_thread_loop(stmt) || is_barrier(stmt)) {
         return;
     }
     let mut run: Vec<Stmt> = Vec::new();

@@ -98,7 +98,7 @@ pub fn generate(seed: u64, device: Device, small: bool, counts: &mut Counts) -> 
         let lines = schedule::write(&mut random, &settled, kind, small, &mut judge);
         // The automatic schedule of a large launch must be right for a small one too.
         let scale = (random.chance(50) && !small).then(|| random.pick(&[30, 1000, 100_000]));
-        let large = scale.and_then(|scale| catching(|| Ok(stages.automatic(&settled, scale))).ok());
+        let large = scale.and_then(|scale| catching(|| Ok(stages.automatic(&settled, scale))).ok()?.ok());
         let large =
             large.map(|schedule| heading("large") + &print::schedule(&Schedule { name: "large".into(), ..schedule }));
         return Pair { scheduled: with(&lines), automatic: large.unwrap_or(automatic) };

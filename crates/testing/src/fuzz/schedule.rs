@@ -104,7 +104,14 @@ pub fn write<'a>(
     if writer.random.chance(20) {
         writer.reshape();
     }
-    for _ in 0..writer.random.below(5) {
+    let is_bound = writer.lines.iter().any(|line| line.starts_with("bind"));
+    for _ in 0..writer.random.below(if !small {
+        5
+    } else if is_bound {
+        3
+    } else {
+        2
+    }) {
         writer.mark();
     }
     writer.lines
