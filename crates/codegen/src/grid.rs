@@ -32,11 +32,6 @@ pub fn extract(cx: &mut Lowering, nest: Stmt, host: &Scope) -> Outcome<Job> {
     let mut job = Job::new(nest.span, host.clone(), Vec::new());
     let mut axes = Vec::new();
     job.body = open(cx, &mut job, vec![nest], host, host, &mut axes)?;
-    if let Some(array) = job.scan.iter().flat_map(|scan| &scan.arrays).find(|array| job.contended.contains(array)) {
-        let message =
-            format!("`{}` cannot be scanned across blocks while other blocks add to it", cx.kernel[*array].name);
-        return Err(Diagnostic::new(message).label(job.span, "in this nest").help("use one method for both loops"));
-    }
     // A GPU's axes keep their order. On a CPU the innermost loop is the fastest, as it was in the source.
     axes.reverse();
     if cx.on_gpu() {

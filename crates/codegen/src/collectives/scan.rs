@@ -17,7 +17,7 @@ pub struct BlockScan {
     axis: VarId,
     counter: VarId,
     trips: Expr,
-    pub arrays: Vec<ArrayId>,
+    arrays: Vec<ArrayId>,
 }
 
 impl BlockScan {
