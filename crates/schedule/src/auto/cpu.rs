@@ -95,8 +95,8 @@ fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Optio
         return in_pieces(planner, survey, ambitious);
     }
     // Each lane would walk a row of its own, and the caches do better with one row at a time.
-    let walks_rows = |&var: &VarId| !survey.rows_walked_by(planner.kernel(), var).is_empty();
-    if survey.method().is_none() && planner.inner_loops(survey.innermost).iter().any(walks_rows) {
+    let walks = survey.rows_walked_by(planner.kernel(), &planner.inner_loops(survey.innermost));
+    if survey.method().is_none() && walks.iter().any(|(_, arrays)| !arrays.is_empty()) {
         return None;
     }
     band::free_accumulations(planner, &survey.axes)?;

@@ -1,5 +1,7 @@
 //! What both devices want to know of a band: which loop runs along memory, and what its body offers.
 
+use std::collections::BTreeMap;
+
 use loopglass_analysis::Scope;
 use loopglass_ir::{ArrayId, Expr, Kernel, Method, Stmt, StmtKind, VarId, walk};
 
@@ -262,20 +264,22 @@ impl Survey {
         suits.then_some(team)
     }
 
-    /// The arrays that a loop inside each turn runs along, while neighbouring turns of the band lie far apart in them.
-    pub fn rows_walked_by(&self, kernel: &Kernel, var: VarId) -> Vec<ArrayId> {
-        let inside = || self.global().filter(|touch| touch.lies_in(var));
-        let walks = |touch: &Touch| {
-            touch.count >= 64.0
-                && touch.repeats < 16.0
-                && touch.stride(kernel, var).is_near()
-                && touch.stride(kernel, self.along().var).is_far()
-        };
-        let mut arrays: Vec<ArrayId> = inside().map(Touch::array).collect();
-        arrays.sort();
-        arrays.dedup();
-        arrays.retain(|&array| inside().filter(|touch| touch.array() == array).all(walks));
-        arrays
+    /// For each of these loops inside a turn, the arrays that it runs along, while neighbouring turns of the band lie
+    /// far apart in them.
+    pub fn rows_walked_by(&self, kernel: &Kernel, vars: &[VarId]) -> Vec<(VarId, Vec<ArrayId>)> {
+        let mut walked: BTreeMap<VarId, BTreeMap<ArrayId, bool>> =
+            vars.iter().map(|&var| (var, BTreeMap::new())).collect();
+        for touch in self.global() {
+            for var in touch.site.scope.loops().iter().map(|turns| turns.var) {
+                let Some(arrays) = walked.get_mut(&var) else { continue };
+                *arrays.entry(touch.array()).or_insert(true) &= touch.count >= 64.0
+                    && touch.repeats < 16.0
+                    && touch.stride(kernel, var).is_near()
+                    && touch.stride(kernel, self.along().var).is_far();
+            }
+        }
+        let arrays = |var| walked[var].iter().filter(|own| *own.1).map(|own| *own.0).collect();
+        vars.iter().map(|var| (*var, arrays(var))).collect()
     }
 
     pub fn remark_on_serial_loops(&self, planner: &mut Planner) {
