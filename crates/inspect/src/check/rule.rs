@@ -49,7 +49,8 @@ impl FromStr for Rule {
         let units = [("%", 0.01), ("KiB", 1024.0)];
         let (digits, unit) =
             units.iter().find_map(|&(name, scale)| Some((number.strip_suffix(name)?, scale))).unwrap_or((number, 1.0));
-        let Some(value) = digits.trim().parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0) else {
+        let Some(value) = digits.trim().parse::<f64>().ok().filter(|value| (value * unit).is_finite() && *value >= 0.0)
+        else {
             return Err(format!("`{number}` in `{text}` is not a number from 0 up"));
         };
         let value = if unit < 1.0 { value / 100.0 } else { value * unit };

@@ -50,3 +50,8 @@ fn a_printed_schedule_for_many_nests_names_the_right_ones() {
     std::fs::write(workspace.path("k.lg"), kernel + &schedule.replace("schedule auto", "schedule pasted")).unwrap();
     assert_has(&workspace.output("run k.lg n=70 --on sim --verify"), &["schedule  pasted"]);
 }
+
+#[test]
+fn a_rules_number_stays_finite_under_its_unit() {
+    Workspace::new("kernel k(out y: i64) { y = 1 }").fails("check k.lg --rule shared_bytes<1e308KiB", 2, &["1e308KiB"]);
+}
