@@ -1,6 +1,6 @@
 //! Puts `explain`'s advice in the terms of the kernel language: the array at fault, and the directive that would help.
 
-use loopglass_inspect::report::{Kernel as Record, Report};
+use loopglass_inspect::report::{Kernel as Record, Location, Report};
 use loopglass_ir::{
     Access, Directive, Expr, Kernel, Launch, Limit, Loop, Memory, Space, Stmt, StmtKind, Unroll, VarId,
 };
@@ -24,6 +24,7 @@ impl Build {
             };
             let spill_advice = self.against_spills(record, launch);
             for cause in record.causes.iter_mut().flatten() {
+                leave_helpers(&mut cause.file, &mut cause.line, &mut cause.column, &mut cause.inlined_at);
                 let array = on_line(cause.line).map(|found| self.against_indexing(found, &indexed, cause.bytes));
                 cause.advice = match (cause.cause.as_str(), array) {
                     ("register_spill", _) => spill_advice.clone(),
@@ -35,6 +36,7 @@ impl Build {
                 };
             }
             for note in &mut record.notes {
+                leave_helpers(&mut note.file, &mut note.line, &mut note.column, &mut note.inlined_at);
                 note.advice = match (note.note.as_str(), on_line(note.line)) {
                     ("select_chain", Some(found)) => self.against_indexing(found, &indexed, None),
                     ("select_chain", None) => ANY_INDEX.into(),
@@ -95,7 +97,9 @@ impl Build {
             Directive::Limit(Limit::Blocks, least) => Some(format!("lower or remove `limit blocks {least}`")),
             _ => None,
         }));
-        if ways.is_empty() && record.register_limit.is_some() {
+        if ways.is_empty() && record.register_limit.is_none() && record.registers.is_some_and(|used| used < 248) {
+            ways.push("add `limit blocks 1`, which lets ptxas use more registers".into());
+        } else if ways.is_empty() && record.register_limit.is_some() {
             ways.push(format!("`split` the thread loops so that a block has fewer than {} threads", launch.threads()));
         }
         ways.extend(
@@ -113,6 +117,20 @@ impl Build {
         );
         ways.push("`fission` the loop, so that fewer values are live at once".into());
         format!("In the schedule, {}.", ways.join("; or "))
+    }
+}
+
+/// Moves a place out of the generated helper functions, to the line of the source that they were inlined at.
+fn leave_helpers(
+    file: &mut Option<String>,
+    line: &mut Option<u32>,
+    column: &mut Option<u32>,
+    callers: &mut Vec<Location>,
+) {
+    // Every helper is inlined, so the outermost place is in the source.
+    if let Some(outermost) = callers.pop() {
+        (*file, *line, *column) = (Some(outermost.file), Some(outermost.line), outermost.column);
+        callers.clear();
     }
 }
 

@@ -63,6 +63,7 @@ pub fn run(args: Args) -> Result<Status> {
     let found = || Config::find(&std::env::current_dir().ok()?).filter(|_| !args.no_config);
     let config = args.config.clone().or_else(found).map(|path| Config::read(&path)).transpose()?.unwrap_or_default();
     let mut request = args.reading.request();
+    request.explain = true;
     let options = &mut request.options;
     options.compile_embedded_ptx = true;
     options.launch.block_threads = options.launch.block_threads.or(config.block_threads);
