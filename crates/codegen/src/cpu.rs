@@ -1,7 +1,7 @@
 //! The passes that map a launch onto one core and its SIMD lanes.
 
 use loopglass_analysis::{Linear, Scope};
-use loopglass_ir::{ArrayId, Binding, Expr, Kernel, Loop, Memory, Method, Scalar, Space, Stmt, StmtKind, walk};
+use loopglass_ir::{ArrayId, Binding, Expr, Kernel, Loop, Memory, Method, Op, Scalar, Space, Stmt, StmtKind, walk};
 use loopglass_schedule::replace_in;
 use loopglass_schedule::sink::{Goal, Sink};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -71,6 +71,27 @@ pub fn make_lanes_innermost(cx: &mut Lowering, job: &mut Job, vector_bytes: u32)
         }
     });
     Ok(())
+}
+
+/// Works out the integer divisions that all lanes share before their loop. One that rounds down has a branch in C,
+/// which would keep the loop from being vectorised. The last pass makes a division harmless wherever it stands.
+pub fn hoist_divisions(kernel: &mut Kernel, job: &mut Job) {
+    walk::expand(&mut job.body, &mut |mut stmt, out| {
+        let span = stmt.span;
+        if let Some(turns) = stmt.as_loop_mut().filter(|turns| turns.bound_to() == Some(Binding::Lanes)) {
+            let (mut varying, mut named) = (FxHashSet::from_iter([turns.var]), FxHashMap::default());
+            walk::each(&turns.body, &mut |stmt| varying.extend(stmt.defines()));
+            let varies =
+                |part: &Expr| part.as_load().is_some() || part.as_var().is_some_and(|var| varying.contains(&var));
+            walk::rewrite_exprs(&mut turns.body, &mut |part| {
+                let divides = part.ty() == Scalar::I64 && matches!(part.as_op(), Some((Op::FloorDiv | Op::Mod, _)));
+                let name = || crate::nests::name(kernel, "shared", part.clone(), span, out);
+                (divides && !part.any(&mut |part| varies(part)))
+                    .then(|| Expr::clone(named.entry(part.clone()).or_insert_with(name)))
+            });
+        }
+        out.push(stmt);
+    });
 }
 
 /// Takes the promise of independent turns off the lane loops that GCC would get wrong with it. The offsets are flat.

@@ -81,6 +81,7 @@ fn lower_launch(cx: &mut Lowering, job: &mut Job) -> Outcome {
             cpu::make_lanes_innermost(cx, job, vector_bytes)?;
             // A load that has left its lane loop is clipped to its array.
             checks::make_explicit(cx, &mut job.body);
+            cpu::hoist_divisions(&mut cx.kernel, job);
             cpu::place_locals(cx, job, vector_bytes);
         }
     }
