@@ -56,8 +56,9 @@ impl Stages {
                     _ => {}
                 }
             }
-            outcome =
-                Some(work(&mut loopglass_runtime::bind(&self.typed, given, |ty, shape| Array::zeros(ty, shape))?)?);
+            #[expect(clippy::redundant_closure, reason = "the function itself would ask for inputs that live for ever")]
+            let mut arguments = loopglass_runtime::bind(&self.typed, given, |ty, shape| Array::zeros(ty, shape))?;
+            outcome = Some(work(&mut arguments)?);
             Ok(())
         })?;
         Ok(outcome.expect("the work was done"))

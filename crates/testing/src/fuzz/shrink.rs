@@ -57,9 +57,7 @@ fn drop_lines(text: &str) -> Vec<String> {
             depth <= 0
         };
         let Some(last) = lines[first..].iter().position(closes).map(|length| first + length) else { continue };
-        if line.trim() == "} else {" {
-            offer(first..first + 1, &[]);
-        } else if last == first && balance(line) == 0 {
+        if last == first && balance(line) == 0 {
             offer(first..first + 1, &[]);
         } else if last > first && line.starts_with(' ') {
             offer(first..last + 1, &[]);
