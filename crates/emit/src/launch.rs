@@ -166,7 +166,7 @@ impl Body<'_, '_> {
             }
             if written || !self.unit.is_cuda() {
                 let (ty, name) = self.parameter(launch, Parameter::Array(position));
-                self.unmarked(format_args!("{name} = ({ty})__builtin_assume_aligned({name}, 16);"));
+                self.line(format_args!("{name} = ({ty})__builtin_assume_aligned({name}, 16);"));
             } else if survey.loads.get(&array).is_some_and(|&loads| loads > 1) {
                 // Before sm_100 the builtin makes NVRTC forget that the array is read-only, and its loads then wait
                 // for every store before them.

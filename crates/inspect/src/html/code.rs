@@ -185,7 +185,9 @@ impl<'a> Listing<'a> {
         }
         let is_cudas =
             |file: &str| file.contains("/include/") && ["cuda", "nvidia"].iter().any(|word| file.contains(word));
-        files.retain(|&(is_other, file), _| !(is_other && self.main.is_some() && is_cudas(file)));
+        files.retain(|&(is_other, file), _| {
+            !(is_other && self.main.is_some() && (self.generated.is_some() || is_cudas(file)))
+        });
         let (mut lines, mut shown) = (vec![], BTreeSet::new());
         for (&(_, file), used) in &files {
             let own: Option<Vec<&str>> =

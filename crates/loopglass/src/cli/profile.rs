@@ -207,7 +207,15 @@ impl Args {
         let mut bench = Bench::new(device, BenchOptions { verify: false, ..BenchOptions::default() })?;
         let completed = self.select.complete(&kernels[0])?;
         let errors = bench.measure(kernels, &completed.inputs, completed.case.as_deref().unwrap_or(""))?;
-        errors.into_iter().next().map_or_else(|| Ok(bench.report()), |(_, error)| Err(error))
+        if let Some((_, error)) = errors.into_iter().next() {
+            return Err(error);
+        }
+        // The time of a call's only launch would say the same again.
+        let (mut report, several) = (bench.report(), bench.variants.iter().any(|own| own.launches.len() > 1));
+        report
+            .measurements
+            .retain(|m| ["time_median", "bandwidth"].contains(&&*m.metric) || several && m.metric == "time_avg");
+        Ok(report)
     }
 }
 
