@@ -19,6 +19,9 @@ use crate::unit::Unit;
 /// The largest count that gcc's unroll pragma takes.
 const MOST_UNROLLED: i64 = 65534;
 
+/// A thread with more atomics than this is assembling elements, whose like corners differ from lane to lane.
+const FEW_ATOMICS: usize = 4;
+
 /// One function in the making.
 pub(crate) struct Body<'u, 'a> {
     pub unit: &'u mut Unit<'a>,
@@ -37,6 +40,8 @@ pub(crate) struct Body<'u, 'a> {
     pub shared_offsets: FxHashMap<ArrayId, u64>,
     /// Set in an exported launcher.
     pub host: Option<Rc<Host>>,
+    /// The atomics, each under a condition of its own, in the list of statements that is being written.
+    atomics: usize,
     names: Names,
     vars: FxHashMap<VarId, String>,
     arrays: FxHashMap<ArrayId, String>,
@@ -60,6 +65,7 @@ impl<'u, 'a> Body<'u, 'a> {
             loaded: FxHashSet::default(),
             shared_offsets,
             host: None,
+            atomics: 0,
             names,
             vars,
             arrays,
@@ -116,7 +122,11 @@ impl<'u, 'a> Body<'u, 'a> {
     }
 
     pub fn block(&mut self, body: &[Stmt]) {
-        let (mut rest, mut loaded) = (body, Vec::new());
+        let (mut rest, mut loaded, outside) = (body, Vec::new(), self.atomics);
+        let is_atomic = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Accumulate { .. });
+        let guards_atomic =
+            |stmt: &&Stmt| matches!(&stmt.kind, StmtKind::If { then, .. } if then.first().is_some_and(is_atomic));
+        self.atomics = outside.max(body.iter().filter(guards_atomic).count());
         while let [stmt, after @ ..] = rest {
             if self.unit.is_cuda() && self.host.is_none() {
                 self.keep_loads_together(&mut loaded, rest);
@@ -135,6 +145,7 @@ impl<'u, 'a> Body<'u, 'a> {
                 _ => self.stmt(stmt),
             }
         }
+        self.atomics = outside;
     }
 
     fn nested(&mut self, body: &[Stmt]) {
@@ -237,7 +248,7 @@ impl<'u, 'a> Body<'u, 'a> {
         // Shared memory adds integers as fast as lanes could compare their targets.
         let is_slow = ty.bytes() >= 4 && (*space != Space::Shared || ty.is_float());
         let scatters = target.indices.iter().any(|index| known(index, &self.known).divergent);
-        if *space != Space::Private && self.unit.is_cuda() && is_slow && scatters {
+        if *space != Space::Private && self.unit.is_cuda() && is_slow && scatters && self.atomics <= FEW_ATOMICS {
             return self.unit.merged_atomic(op, ty, place.prefixed("&"), value).text;
         } else if *space != Space::Private {
             return self.unit.atomic(op, ty, place.prefixed("&"), value).text;

@@ -50,6 +50,12 @@ pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarI
     planner.bind(y, Binding::Thread(1), "")?;
     planner.bind(x, Binding::Thread(0), &along_reason(planner, survey))?;
     own.into_iter().try_for_each(|own| planner.unroll(own, Unroll::Fully, ""))?;
+    // Two turns of a middling body in `f32`, with no arrays of its own, fit 64 registers if ptxas is asked to try.
+    let fits = survey.work > LIGHT
+        && turns == 2
+        && survey.touches.iter().all(|touch| !touch.local && touch.element_bytes <= 4.0);
+    let resident = planner.choose("RESIDENT", if fits { 1024 } else { 0 }, &[0, 1024, 1536]);
+    planner.limit(Limit::Blocks, (resident / (width * height)).min(16), "more threads in flight keep memory busy")?;
     Some(y_blocks)
 }
 
