@@ -269,7 +269,7 @@ impl Prover<'_> {
         let earlier = Relation::earlier_turn(turns).encode(&mut problem, &common, &common);
         problem.require(earlier);
         for axis in 0..first.access.indices.len() {
-            let index = |site: &Site| Linear::of(&site.scope.expand(&site.access.indices[axis], &common));
+            let index = |site: &Site| Linear::of(&site.scope.expand(&site.access.indices[axis], &common).unchecked());
             let own = index(first);
             let widen = |(low, high): (i64, i64), site: &Site| {
                 Some(index(site))

@@ -31,6 +31,8 @@ fn indices_that_differ_by_constants_are_proved_together() {
         )
     };
     Workspace::new(&source(200)).output("show k.lg --stage scheduled");
+    Workspace::new(&source(200).replace("y: i64[200 * n]", "y: i64[m], out z: u8[n]"))
+        .output("show k.lg --stage scheduled");
     Workspace::new(&source(199)).fails("show k.lg", 2, &["`i` cannot be bound"]);
 }
 
