@@ -193,11 +193,11 @@ pub fn accumulations(ty: Scalar) -> &'static [Op] {
 
 /// The `n`th value of an accumulation whose result is the same in any order, even in 8 bits of precision.
 pub fn contribution(op: Op, ty: Scalar, n: usize) -> Value {
-    let scrambled = (n as i128 + 1) * 0x9e37_79b9_7f4a_7c15 >> 7;
+    let scrambled = ((n as i128 + 1) * 0x9e37_79b9_7f4a_7c15) >> 7;
     match op {
         _ if ty == Scalar::Bool => Value::bool(n % 11 < 5),
-        Op::Add if ty.is_float() => Value::int(ty, i128::from(n % 37 == 0)),
-        Op::Mul if ty.is_float() => Value::int(ty, if n % 499 == 0 { -2 } else { 1 }),
+        Op::Add if ty.is_float() => Value::int(ty, i128::from(n.is_multiple_of(37))),
+        Op::Mul if ty.is_float() => Value::int(ty, if n.is_multiple_of(499) { -2 } else { 1 }),
         _ if ty.is_float() => Value::int(ty, scrambled % 201 - 100),
         Op::Mul => Value::int(ty, scrambled | 1),
         _ => Value::int(ty, scrambled),
