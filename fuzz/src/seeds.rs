@@ -37,8 +37,9 @@ pub fn gather(target: Target, more: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
     let (folders, extensions, flags): (&[&str], &[&str], &[&[&str]]) = match target {
         Target::Language => (&["examples", "filetests", "benchmarks/compile"], &["lg"], &[]),
         Target::Rules => (&["fuzz/seed.toml"], &["toml"], &[]),
-        Target::Logs | Target::Profiles => (&["crates/inspect/tests"], &["log", "txt", "csv", "json"], &[]),
-        Target::Loopy => (&["crates/loopy/tests"], &["txt"], &[]),
+        Target::Logs => (&["crates/inspect/tests/data/logs"], &["log", "txt"], &[]),
+        Target::Profiles => (&["crates/loopglass/tests/it/data/profiles"], &["txt", "csv", "json"], &[]),
+        Target::Loopy => (&["crates/loopglass/tests/loopy"], &["txt"], &[]),
         Target::Arrays => (&["crates/runtime/tests"], &["npz"], &[]),
         Target::Ptx => (&[], &[], &[&["-ptx"]]),
         Target::Cubins => (&[], &[], &[&["-cubin"], &["-cubin", "-rdc=true"]]),
@@ -49,11 +50,7 @@ pub fn gather(target: Target, more: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
         ),
     };
     let mut samples = flags.iter().map(|flags| compiled(flags)).collect::<Result<Vec<_>>>()?;
-    let wanted = |path: &Path| {
-        let is_profile = ["profile", "ncu", "nvprof"].iter().any(|word| path.to_string_lossy().contains(word));
-        path.extension().is_some_and(|own| extensions.iter().any(|wanted| own == *wanted))
-            && (!matches!(target, Target::Logs | Target::Profiles) || is_profile == (target == Target::Profiles))
-    };
+    let wanted = |path: &Path| path.extension().is_some_and(|own| extensions.iter().any(|wanted| own == *wanted));
     folders.iter().try_for_each(|folder| read_all(&Path::new(HERE).with_file_name(folder), &wanted, &mut samples))?;
     more.iter().try_for_each(|path| read_all(path, &|_| true, &mut samples))?;
     if target == Target::Arrays {
