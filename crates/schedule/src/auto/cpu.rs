@@ -139,12 +139,7 @@ fn strided_records(planner: &Planner, survey: &Survey) -> Vec<ArrayId> {
         matches!(touch.stride(kernel, along), Stride::By(2..=64))
             && touch.indices.iter().zip(&kernel[touch.array()].extents).all(|(index, extent)| is_small(index, extent))
     };
-    let often = survey.global().filter(|touch| touch.repeats >= 16.0 && kernel[touch.array()].is_read_only());
-    let mut arrays: Vec<ArrayId> = often.map(Touch::array).collect();
-    arrays.sort();
-    arrays.dedup();
-    arrays.retain(|&array| survey.global().filter(|touch| touch.array() == array).all(is_record));
-    arrays
+    survey.arrays_where(|touch| touch.repeats >= 16.0 && kernel[touch.array()].is_read_only(), is_record)
 }
 
 /// Scatters and scans: each core takes a piece, in order.

@@ -151,6 +151,15 @@ impl Survey {
         self.touches.iter().filter(|touch| !touch.local)
     }
 
+    /// The global arrays, in order, of which `some` holds for a touch and `all` for every one.
+    pub fn arrays_where(&self, some: impl Fn(&Touch) -> bool, all: impl Fn(&Touch) -> bool) -> Vec<ArrayId> {
+        let mut arrays: Vec<ArrayId> = self.global().filter(|touch| some(touch)).map(Touch::array).collect();
+        arrays.sort();
+        arrays.dedup();
+        arrays.retain(|&array| self.global().filter(|touch| touch.array() == array).all(&all));
+        arrays
+    }
+
     pub fn method(&self) -> Option<Method> {
         let methods = || self.axes.iter().filter_map(Axis::method);
         methods().find(|&method| method == Method::Atomic).or(methods().next())
@@ -190,11 +199,8 @@ impl Survey {
         let candidates = others.iter().filter(|axis| axis.is_at_least(16) && along.is_at_least(16));
         candidates.rev().find_map(|axis| {
             let clashes =
-                |touch: &&Touch| touch.stride(kernel, along.var).is_far() && touch.stride(kernel, axis.var).is_near();
-            let mut arrays: Vec<ArrayId> = self.global().filter(clashes).map(Touch::array).collect();
-            arrays.sort();
-            arrays.dedup();
-            arrays.retain(|&array| self.global().filter(|touch| touch.array() == array).all(|touch| clashes(&touch)));
+                |touch: &Touch| touch.stride(kernel, along.var).is_far() && touch.stride(kernel, axis.var).is_near();
+            let arrays = self.arrays_where(clashes, clashes);
             (!arrays.is_empty()).then(|| (axis.clone(), arrays))
         })
     }
