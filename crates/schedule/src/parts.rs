@@ -1,23 +1,47 @@
-//! Lets a step work on one top-level statement alone, so that a kernel of many nests takes time in proportion to them.
+//! Lets a step work on one nest alone, so that a kernel of many nests takes time in proportion to them.
 //!
 //! The statements are kept here, with an index of their loops' names. One at a time is opened: it becomes the kernel's
 //! body, behind the integer `let`s that it depends on. A directive sees no more than that of other nests anyway.
+//!
+//! A statement around many nests, such as a loop over time, is taken apart too. What is left of it is a *shell*, and a
+//! part inside it is opened in a copy of that.
 
 use std::collections::BTreeMap;
 
-use loopglass_ir::{Directive, Kernel, LoopRef, Name, Stmt, StmtKind, VarId, walk};
+use loopglass_ir::{Directive, Kernel, Loop, LoopRef, Name, Stmt, StmtKind, VarId, walk};
 use rustc_hash::FxHashMap;
+
+/// A statement with this many loops in it is worth taking apart.
+pub const MANY_LOOPS: usize = 16;
 
 #[derive(Default)]
 pub struct Parts {
-    /// What has become of each statement.
-    parts: Vec<Vec<Stmt>>,
+    /// In the order of the text.
+    parts: Vec<Part>,
     /// For each name, how many loops have it in each part that is closed.
     holders: FxHashMap<Name, BTreeMap<usize, usize>>,
-    /// The parts that are an integer `let`.
-    lets: FxHashMap<VarId, usize>,
-    /// The part that is open, and how many `let`s were put before it.
-    open: Option<(usize, usize)>,
+    /// The parts that are an integer `let`, by its variable and the shell that it is in.
+    lets: FxHashMap<(VarId, Option<usize>), usize>,
+    /// The part that is open, and how many statements were put before it and before each of its shells, outermost first.
+    open: Option<(usize, Vec<usize>)>,
+}
+
+struct Part {
+    /// What has become of one statement.
+    stmts: Vec<Stmt>,
+    inside: Option<usize>,
+    /// For a shell, the parts in it that may `break`. What follows one knows that it did not.
+    exits: Option<Vec<usize>>,
+}
+
+fn count_loops(stmt: &Stmt) -> usize {
+    let mut loops = 0;
+    stmt.each(&mut |stmt| loops += usize::from(stmt.as_loop().is_some()));
+    loops
+}
+
+fn first_block(stmt: &mut Stmt) -> &mut Vec<Stmt> {
+    stmt.blocks_mut().next().expect("a shell holds statements")
 }
 
 fn loop_names<'a>(kernel: &'a Kernel, body: &[Stmt], mut visit: impl FnMut(&'a Name)) {
@@ -40,34 +64,61 @@ fn references(directive: &mut Directive) -> &mut [LoopRef] {
 }
 
 impl Parts {
-    /// Takes the kernel's body.
-    pub fn take(kernel: &mut Kernel) -> Parts {
-        let mut parts = Parts::default();
-        for (at, stmt) in std::mem::take(&mut kernel.body).into_iter().enumerate() {
+    /// Takes the kernel's body. `may_part` says which loops may become shells.
+    pub fn take(kernel: &mut Kernel, may_part: &impl Fn(&Loop) -> bool) -> Parts {
+        let (mut parts, body) = (Parts::default(), std::mem::take(&mut kernel.body));
+        parts.add(kernel, body, None, may_part);
+        parts
+    }
+
+    fn add(&mut self, kernel: &Kernel, body: Vec<Stmt>, inside: Option<usize>, may_part: &impl Fn(&Loop) -> bool) {
+        let exits = |stmt: &Stmt| stmt.jumps(&StmtKind::Break);
+        for mut stmt in body {
+            let at = self.parts.len();
             if let StmtKind::Let { var, value } = &stmt.kind
                 && !value.ty().is_float()
             {
-                parts.lets.insert(*var, at);
+                self.lets.insert((*var, inside), at);
             }
-            parts.parts.push(vec![stmt]);
-            parts.index(kernel, at);
+            if let Some(shell) = inside.filter(|_| exits(&stmt)) {
+                self.parts[shell].exits.get_or_insert_default().push(at);
+            }
+            let is_shell = count_loops(&stmt) >= MANY_LOOPS
+                && stmt.as_loop().is_none_or(may_part)
+                && stmt.blocks().skip(1).all(Vec::is_empty)
+                && stmt.blocks().flatten().all(|inner| !exits(inner) || (!exits(&stmt) && count_loops(inner) == 0));
+            let inner = is_shell.then(|| std::mem::take(first_block(&mut stmt)));
+            self.parts.push(Part { stmts: vec![stmt], inside, exits: is_shell.then(Vec::new) });
+            self.index(kernel, at);
+            inner.into_iter().for_each(|inner| self.add(kernel, inner, Some(at), may_part));
         }
-        parts
     }
 
     /// Gives the kernel its whole body again.
     pub fn restore(mut self, kernel: &mut Kernel) {
         self.close(kernel);
-        kernel.body = self.parts.into_iter().flatten().collect();
+        // From the end, so that a shell is full before it moves. Each list grows in reverse.
+        while let Some(Part { mut stmts, inside, exits }) = self.parts.pop() {
+            exits.into_iter().for_each(|_| first_block(&mut stmts[0]).reverse());
+            let list = inside.map_or(&mut kernel.body, |shell| first_block(&mut self.parts[shell].stmts[0]));
+            list.extend(stmts.into_iter().rev());
+        }
+        kernel.body.reverse();
     }
 
-    pub fn count(&self) -> usize {
-        self.parts.len()
+    /// The parts that can be opened.
+    pub fn numbers(&self) -> Vec<usize> {
+        (0..self.parts.len()).filter(|&at| self.parts[at].exits.is_none()).collect()
+    }
+
+    /// The shells around a part, innermost first.
+    fn shells(&self, at: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.parts[at].inside, |&shell| self.parts[shell].inside)
     }
 
     fn index(&mut self, kernel: &Kernel, at: usize) {
         let holders = &mut self.holders;
-        loop_names(kernel, &self.parts[at], |name| {
+        loop_names(kernel, &self.parts[at].stmts, |name| {
             *holders.entry(name.clone()).or_default().entry(at).or_default() += 1
         });
     }
@@ -75,28 +126,44 @@ impl Parts {
     /// Makes one part the kernel's body.
     pub fn open(&mut self, kernel: &mut Kernel, at: usize) {
         self.close(kernel);
-        let own = std::mem::take(&mut self.parts[at]);
+        let own = std::mem::take(&mut self.parts[at].stmts);
         loop_names(kernel, &own, |name| _ = self.holders.get_mut(name).and_then(|holders| holders.remove(&at)));
-        let (mut needed, mut unseen) = (BTreeMap::new(), vec![own.as_slice()]);
+        let exits = |shell: usize| self.parts[shell].exits.iter().flatten().copied().filter(|&exit| exit < at);
+        let around = self.shells(at).flat_map(|shell| exits(shell).chain([shell]));
+        let mut needed: BTreeMap<usize, &Part> = around.map(|number| (number, &self.parts[number])).collect();
+        let mut unseen: Vec<&[Stmt]> = needed.values().map(|part| &part.stmts[..]).chain([&own[..]]).collect();
+        let definition = |var| self.shells(at).map(Some).chain([None]).find_map(|shell| self.lets.get(&(var, shell)));
         while let Some(body) = unseen.pop().filter(|_| !self.lets.is_empty()) {
             walk::each_expr(body, &mut |expr| {
-                if let Some(&part) = expr.as_var().and_then(|var| self.lets.get(&var))
-                    && needed.insert(part, &self.parts[part]).is_none()
+                if let Some(&number) = expr.as_var().and_then(definition).filter(|&&number| number < at)
+                    && needed.insert(number, &self.parts[number]).is_none()
                 {
-                    unseen.push(&self.parts[part]);
+                    unseen.push(&self.parts[number].stmts);
                 }
             });
         }
-        kernel.body = needed.into_values().flatten().cloned().collect();
-        self.open = Some((at, kernel.body.len()));
-        kernel.body.extend(own);
+        let (mut list, mut places) = (&mut kernel.body, Vec::new());
+        for part in needed.into_values() {
+            let place = list.len();
+            list.extend(part.stmts.iter().cloned());
+            if part.exits.is_some() {
+                places.push(place);
+                list = first_block(&mut list[place]);
+            }
+        }
+        places.push(list.len());
+        list.extend(own);
+        self.open = Some((at, places));
     }
 
     fn close(&mut self, kernel: &mut Kernel) {
-        if let Some((at, lets)) = self.open.take() {
-            self.parts[at] = std::mem::take(&mut kernel.body).split_off(lets);
-            self.index(kernel, at);
+        let Some((at, places)) = self.open.take() else { return };
+        let mut own = std::mem::take(&mut kernel.body).split_off(places[0]);
+        for &place in &places[1..] {
+            own = first_block(&mut own[0]).split_off(place);
         }
+        self.parts[at].stmts = own;
+        self.index(kernel, at);
     }
 
     /// Opens the part that holds every loop that a directive names, if one part does.
@@ -116,15 +183,18 @@ impl Parts {
         };
         let holders: Vec<usize> =
             references(&mut directive.clone()).iter().map(|wanted| holder(wanted).copied()).collect::<Option<_>>()?;
-        let at = *holders.first().filter(|&first| holders.iter().all(|other| other == first))?;
+        let is_whole =
+            |&&first: &&usize| self.parts[first].exits.is_none() && holders.iter().all(|&other| other == first);
+        let at = *holders.first().filter(is_whole)?;
         self.open(kernel, at);
         Some(())
     }
 
-    /// How many loops of this name come before the open part.
+    /// How many loops of this name come before the open part, and are not in the kernel's body as its shells.
     pub fn before(&self, name: &Name) -> usize {
-        let at = self.open.map_or(0, |open| open.0);
-        self.holders.get(name).map_or(0, |holders| holders.range(..at).map(|holder| holder.1).sum())
+        let (Some((at, _)), Some(holders)) = (&self.open, self.holders.get(name)) else { return 0 };
+        let shells = self.shells(*at).filter(|shell| holders.contains_key(shell)).count();
+        holders.range(..at).map(|holder| holder.1).sum::<usize>() - shells
     }
 
     /// Whether a closed part has a loop of this name.

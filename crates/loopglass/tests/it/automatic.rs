@@ -52,6 +52,41 @@ fn each_plan_for_a_cpu_is_taken_and_right() {
     check("cpu");
 }
 
+/// Sweeps that each need a `let` from outside and one from inside, with one exit among them and one loop that has the
+/// name of the loop around it.
+fn many_sweeps(around: &str) -> String {
+    let sweep = |k: usize| {
+        let (new, old) = [("a", "b"), ("b", "a")][k % 2];
+        let exit = if k == 9 { "if left <= 1 { break }\nshift(a)" } else { "" };
+        format!(
+            "let by{k} = left + {k}\nfor i in first..n - 1 {{ {new}[i] = {old}[i - 1] + by{k} * {old}[i + 1] }}\n{exit}\n"
+        )
+    };
+    let sweeps: String = (0..20).map(sweep).collect();
+    format!(
+        "kernel shift(inout a: i64[n]) {{ for t in 0..n {{ a[t] += t }} }}
+         kernel sweeps(inout a: i64[n], inout b: i64[n], steps: i64) {{
+             let first = min(2, n) + 1
+             var done = 0
+             {around} {{ let left = steps - done; done += 1\n {sweeps} }}
+             for i in 0..n {{ b[i] -= a[i] }}
+         }}\n"
+    )
+}
+
+#[test]
+fn many_nests_in_a_sequential_loop_are_all_scheduled() {
+    for (around, device) in [("for t in 0..steps", "sim"), ("while done < steps", "sim"), ("for t in 0..steps", "cpu")]
+    {
+        let (source, words) = (many_sweeps(around), format!("k.lg --kernel sweeps n=300 steps=3 --on {device}"));
+        let schedule = Workspace::new(&source).output(&format!("show {words} --stage schedule"));
+        let bound = schedule.matches(if device == "sim" { "to thread.x" } else { "to lanes" }).count();
+        assert!(bound >= 21 && !schedule.contains("given up"), "{schedule}");
+        let pasted = Workspace::new(&(source + &schedule.replacen("schedule auto", "schedule pasted", 1)));
+        pasted.output(&format!("run {words} --schedule pasted --verify"));
+    }
+}
+
 #[test]
 fn small_launches_share_one_schedule() {
     let workspace = Workspace::new(KERNELS);

@@ -58,7 +58,10 @@ fn schedule_nest(planner: &mut Planner, var: VarId, taken: u8) {
             return;
         }
         let inner = fuse::fuse(planner, planner.inner_loops(var));
-        return inner.into_iter().for_each(|inner| schedule_nest(planner, inner, taken));
+        if taken > 0 || !planner.postpone(var, &inner) {
+            inner.into_iter().for_each(|inner| schedule_nest(planner, inner, taken));
+        }
+        return;
     }
     match planner.device() {
         DeviceKind::Gpu => gpu::map(planner, band, taken),

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::Ambition;
 use super::sizes::Sizes;
 use crate::editor::Editor;
-use crate::parts::Parts;
+use crate::parts::{MANY_LOOPS, Parts};
 
 /// A step gives `None` if it is refused, and must then be inside an [`Planner::attempt`].
 pub struct Planner<'a> {
@@ -19,8 +19,11 @@ pub struct Planner<'a> {
     pub target: Target,
     pub ambition: Ambition,
     choices: &'a [(String, i64)],
-    /// The editor's kernel has only the top-level statement that is being scheduled. The others are here.
+    /// The editor's kernel has only the nest that is being scheduled. The others are here.
     parts: Parts,
+    /// The loops whose nests are yet to be scheduled, and the sequential loops around them.
+    waiting: FxHashSet<VarId>,
+    sequential: FxHashSet<VarId>,
     /// The names of the kernel's variables and arrays, and of those among them that a caller can set.
     taken: FxHashSet<Name>,
     settable: FxHashSet<Name>,
@@ -55,7 +58,7 @@ impl<'a> Planner<'a> {
         let mut editor = Editor::new(kernel, options.target.kind(), options.strict);
         editor.tell_loops_apart();
         let sizes = Sizes::new(&editor.kernel, facts);
-        let parts = Parts::default();
+        let (parts, waiting, sequential) = Default::default();
         let vars = editor.kernel.vars.iter().map(|var| (&var.name, var.is_input()));
         let names = vars.chain(kernel.arrays.iter().map(|array| (&array.name, array.intent().is_some())));
         let taken = names.clone().map(|name| name.0.clone()).collect();
@@ -63,16 +66,45 @@ impl<'a> Planner<'a> {
         let settable = inputs.chain(kernel.fixed.iter().map(|fixed| &fixed.0)).cloned().collect();
         let (steps, tunables, remarks, made, made_in_order) = Default::default();
         let state = State { editor, steps, tunables, remarks, made, made_in_order };
-        Planner { facts, sizes, target: options.target, ambition, choices, parts, taken, settable, state }
+        Planner {
+            facts,
+            sizes,
+            target: options.target,
+            ambition,
+            choices,
+            parts,
+            waiting,
+            sequential,
+            taken,
+            settable,
+            state,
+        }
     }
 
-    /// Calls `schedule` on each outermost loop, with the top-level statement that holds it as the kernel's body.
+    /// Calls `schedule` on each outermost loop and on each that is postponed, with little but its nest as the kernel's body.
     pub fn each_nest(&mut self, mut schedule: impl FnMut(&mut Self, VarId)) {
-        self.parts = Parts::take(&mut self.state.editor.kernel);
-        for at in 0..self.parts.count() {
-            self.parts.open(&mut self.state.editor.kernel, at);
-            super::band::outermost_loops(&self.kernel().body).into_iter().for_each(|var| schedule(self, var));
+        self.waiting.extend(super::band::outermost_loops(&self.state.editor.kernel.body));
+        while !self.waiting.is_empty() {
+            let mut waiting = std::mem::take(&mut self.waiting);
+            self.parts = Parts::take(&mut self.state.editor.kernel, &|turns| self.sequential.contains(&turns.var));
+            for at in self.parts.numbers() {
+                self.parts.open(&mut self.state.editor.kernel, at);
+                let mut due = Vec::new();
+                walk::each(&self.kernel().body, &mut |stmt| {
+                    due.extend(stmt.as_loop().and_then(|turns| waiting.take(&turns.var)))
+                });
+                due.into_iter().for_each(|var| schedule(self, var));
+            }
+            std::mem::take(&mut self.parts).restore(&mut self.state.editor.kernel);
         }
+    }
+
+    /// Leaves the nests in a sequential loop to [`Planner::each_nest`] if they are many, and says whether it did.
+    pub fn postpone(&mut self, around: VarId, nests: &[VarId]) -> bool {
+        let Some((_, scope)) = self.locate(around).filter(|_| nests.len() >= MANY_LOOPS) else { return false };
+        self.sequential.extend(scope.loops().iter().map(|turns| turns.var).chain([around]));
+        self.waiting.extend(nests);
+        true
     }
 
     pub fn finish(self) -> (Vec<Tunable>, Vec<Step>, Vec<String>) {
