@@ -1,7 +1,7 @@
 //! The lowest and highest value that an integer expression can take.
 
 use loopglass_ir::number::floor_div;
-use loopglass_ir::{ConditionKind, Expr, ExprKind, Kernel, Loop, Op, Scalar, Space, VarId, VarKind};
+use loopglass_ir::{ConditionKind, Expr, ExprKind, Facts, Kernel, Loop, Op, Scalar, Space, VarId, VarKind};
 use rustc_hash::FxHashMap;
 
 /// No array in memory has a longer axis, so this bounds a size of which nothing else is known.
@@ -149,6 +149,13 @@ impl Ranges {
                 ranges.assume(condition, true, &mut Vec::new());
             }
         }
+        ranges
+    }
+
+    /// What holds for a launch with these facts.
+    pub fn at_launch(kernel: &Kernel, facts: &Facts) -> Ranges {
+        let mut ranges = Ranges::new(kernel);
+        facts.values.iter().for_each(|(&var, &value)| ranges.set(var, Interval::point(value.into())));
         ranges
     }
 

@@ -199,7 +199,11 @@ impl Scope {
 
     /// Intervals for the variables in scope, for all launches. Guards are left out of account.
     pub fn ranges(&self, kernel: &Kernel) -> Ranges {
-        let mut ranges = Ranges::new(kernel);
+        self.ranges_given(Ranges::new(kernel))
+    }
+
+    /// The same, starting from intervals for the kernel's inputs.
+    pub fn ranges_given(&self, mut ranges: Ranges) -> Ranges {
         for frame in self.frames().collect::<Vec<_>>().into_iter().rev() {
             match &frame.fact {
                 Fact::Loop(header) => ranges.enter(header),

@@ -6,7 +6,7 @@
 //!
 //! A failed access is skipped and the thread goes on, so it still reaches every barrier.
 
-use loopglass_analysis::{Interval, Ranges};
+use loopglass_analysis::Ranges;
 use loopglass_ir::{
     Access, ArrayId, CheckId, CheckKind, Expr, ExprKind, Kernel, Op, Scalar, Span, Stmt, StmtKind, Value, walk,
 };
@@ -29,15 +29,13 @@ pub fn drop_checks(kernel: &Kernel, body: &mut Vec<Stmt>) {
 }
 
 pub fn make_explicit(cx: &mut Lowering, body: &mut Vec<Stmt>) {
-    let mut sizes = Ranges::new(&cx.kernel);
-    cx.facts.values.iter().for_each(|(&var, &value)| sizes.set(var, Interval::point(value.into())));
     walk::expand(body, &mut |mut stmt, out| {
         let mut marked = false;
         stmt.exprs(|expr| marked |= has_mark(expr));
         if !marked {
             return out.push(stmt);
         }
-        let mut tester = Tester { kernel: &mut cx.kernel, sizes: &sizes, span: stmt.span, out: Vec::new() };
+        let mut tester = Tester { kernel: &mut cx.kernel, sizes: &cx.sizes, span: stmt.span, out: Vec::new() };
         let always = Expr::bool(true);
         match &mut stmt.kind {
             StmtKind::Store { target, value } | StmtKind::Accumulate { target, value, .. } => {

@@ -1,6 +1,6 @@
 //! Replaces the indices of each access by one offset, and tidies the launches afterwards.
 
-use loopglass_analysis::{Interval, Ranges};
+use loopglass_analysis::Interval;
 use loopglass_ir::{ArrayId, Diagnostic, Expr, Loop, Op, Order, Scalar, Space, Stmt, StrideVar, walk};
 use rustc_hash::FxHashMap;
 
@@ -17,13 +17,11 @@ pub fn flatten(cx: &mut Lowering, host: &mut [Stmt]) -> Outcome {
     for job in &mut jobs {
         rewrite(cx, &mut job.body, job.wide, &mut stride_vars);
     }
-    let mut sizes = Ranges::new(&cx.kernel);
-    cx.facts.values.iter().for_each(|(&var, &value)| sizes.set(var, Interval::point(value.into())));
     for array in &mut cx.kernel.arrays {
         let scalar = array.space == Space::Private && array.extents.is_empty();
         if array.intent().is_none() && !scalar {
             // The length is about to become a product in `i64`, which must not wrap.
-            let least = array.extents.iter().map(|extent| sizes.of(extent).low.max(0));
+            let least = array.extents.iter().map(|extent| cx.sizes.of(extent).low.max(0));
             if least.fold(1, i128::saturating_mul) > Interval::ROOMY.high {
                 let message = format!("`{}` is too large: it has more than 2^58 elements", array.name);
                 return Err(Diagnostic::new(message).label(array.span, "declared here"));
@@ -96,9 +94,7 @@ fn strides(cx: &mut Lowering, array: ArrayId, wide: bool, stride_vars: &mut Stri
 
 /// Clears the low bits of a row's length that are 0 in this launch anyway, so that the CUDA compiler knows that they are.
 fn show_alignment(cx: &Lowering, length: &Expr, most: i64) -> Expr {
-    let mut sizes = Ranges::new(&cx.kernel);
-    cx.facts.values.iter().for_each(|(&var, &value)| sizes.set(var, Interval::point(value.into())));
-    match sizes.of(length).as_point().map(|value| 1i64 << (value | i128::from(most)).trailing_zeros()) {
+    match cx.sizes.of(length).as_point().map(|value| 1i64 << (value | i128::from(most)).trailing_zeros()) {
         Some(multiple @ 2..) => Expr::binary(Op::BitAnd, length.clone(), Expr::int(-multiple)),
         _ => length.clone(),
     }

@@ -10,7 +10,7 @@ use crate::job::{Job, Lowering};
 const GUESSED_TURNS: f64 = 32.0;
 
 pub fn finish(cx: Lowering, mut host: Vec<Stmt>) -> Program {
-    let Lowering { kernel, facts, options, jobs, strides, workers } = cx;
+    let Lowering { kernel, facts, options, jobs, strides, workers, .. } = cx;
     walk::each_mut(&mut host, &mut |stmt| stmt.labels.clear());
     let launches = jobs.into_iter().map(|job| launch(&kernel, job)).collect();
     let aligned = kernel.array_params().map(|param| param.0).filter(|&array| !facts.layout(array).unaligned).collect();

@@ -16,6 +16,10 @@ pub struct Lowering<'a> {
     /// The tables. The statements are taken out while the passes work on them.
     pub kernel: Kernel,
     pub facts: &'a Facts,
+    /// Intervals in which the sizes have the values of the facts.
+    pub sizes: Ranges,
+    /// Those of [`Kernel::sizes`], which searches a table that grows with every launch.
+    pub size_vars: Vec<VarId>,
     pub options: Options,
     pub jobs: Vec<Job>,
     pub strides: Vec<StrideVar>,
@@ -55,6 +59,8 @@ impl<'a> Lowering<'a> {
         Lowering {
             kernel: kernel.clone(),
             facts,
+            sizes: Ranges::at_launch(kernel, facts),
+            size_vars: kernel.sizes().collect(),
             options: *options,
             jobs: Vec::new(),
             strides: Vec::new(),
@@ -86,6 +92,11 @@ impl Job {
             wide: false,
             body,
         }
+    }
+
+    /// The points that the grid is sure to have at these sizes.
+    pub fn points(&self, sizes: &Ranges) -> i128 {
+        self.grid.iter().fold(1, |points, axis| points.saturating_mul(sizes.of(&axis.extent).low.max(0)))
     }
 
     /// Intervals for every launch, those of the grid and the block included.

@@ -35,7 +35,11 @@ pub fn lower(kernel: &Kernel, facts: &Facts, options: &Options) -> Result<Progra
     flatten::flatten(&mut cx, &mut host)?;
     cx.jobs.iter_mut().for_each(cpu::protect_interleaved_accesses);
     if !cx.on_gpu() {
-        cx.jobs.iter_mut().for_each(|job| optimise::combine_atomics(&mut cx.kernel, job));
+        for job in &mut cx.jobs {
+            optimise::combine_atomics(&mut cx.kernel, job);
+            optimise::prefetch_records(&mut cx.kernel, &cx.sizes, job);
+            optimise::stream_stores(&mut cx.kernel, &cx.sizes, job);
+        }
     }
     narrow::narrow(&mut cx, &mut host);
     Ok(interface::finish(cx, host))

@@ -72,7 +72,9 @@ impl Narrower<'_> {
                     *value = self.same_type(value);
                     target.indices.iter_mut().for_each(|index| *index = self.expr(index).0);
                 }
-                StmtKind::Fetch { .. } => stmt.exprs_mut(|index| *index = self.expr(index).0),
+                StmtKind::Fetch { .. } | StmtKind::Prefetch { .. } | StmtKind::Stream { .. } => {
+                    stmt.exprs_mut(|index| *index = self.expr(index).0);
+                }
                 StmtKind::Declare { array, .. } if self.on_host => {
                     self.kernel[*array].extents =
                         self.kernel[*array].extents.clone().iter().map(|e| self.same_type(e)).collect();

@@ -79,6 +79,15 @@ pub fn over_grid(kernel: &mut Kernel, binding: Binding, lengths: &[Expr], span: 
     vec![Stmt::repeat(Loop { binding: Some((binding, span)), ..blocks }, span)]
 }
 
+/// The turns of a lane loop that lie outside `start..end`. Lanes may run in any order, so one copy serves both ends.
+pub fn both_ends(kernel: &mut Kernel, turns: &Loop, start: &Expr, end: &Expr, span: Span) -> Stmt {
+    let side = kernel.temp("side", Scalar::I64);
+    let is_low = Expr::index(side).equals(&Expr::int(0));
+    let ends = Loop { start: is_low.select(&turns.start, end), end: is_low.select(start, &turns.end), ..turns.clone() };
+    let sides = Loop::upto(side, Expr::int(2), vec![Stmt::repeat(ends, span)]);
+    Stmt::repeat(Loop { unroll: Some(Unroll::By(1)), ..sides }, span)
+}
+
 /// Stores `value` at each point.
 pub fn filler(array: ArrayId, value: Value, span: Span) -> impl FnMut(&mut Kernel, Vec<Expr>) -> Vec<Stmt> {
     move |_, indices| vec![Stmt::store(Access::new(array, indices, span), Expr::constant(value))]

@@ -25,6 +25,9 @@ impl Body<'_, '_> {
             ExprKind::Load(access) => return self.load(access),
             ExprKind::Op(Op::Failed { .. }, _) if self.host.is_some() => return Code::atom("lg_finish(lg_call)"),
             ExprKind::Op(Op::Failed { together }, _) => return self.unit.failed(*together),
+            ExprKind::Op(Op::Address, operands) if let Some(access) = operands[0].as_load() => {
+                return self.place(access).prefixed("&").cast(Scalar::I64);
+            }
             ExprKind::Op(op, operands) => (*op, operands),
         };
         // A loop, since an iterator's frames would count against the depth of long sums.

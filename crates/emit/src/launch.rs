@@ -25,6 +25,7 @@ struct Survey {
     loads: FxHashMap<ArrayId, usize>,
     reports: bool,
     chained: bool,
+    streams: bool,
     /// Whether a thread may read what another wrote.
     barriers: bool,
 }
@@ -36,6 +37,7 @@ impl Survey {
             survey.declared.extend(stmt.declares());
             survey.reports |= reports(stmt);
             survey.chained |= matches!(stmt.kind, StmtKind::Chain(_));
+            survey.streams |= matches!(stmt.kind, StmtKind::Stream { .. });
             survey.barriers |= match &stmt.kind {
                 StmtKind::Let { value, .. } => matches!(value.as_op(), Some((Op::Failed { together: true }, _))),
                 kind => *kind == StmtKind::Barrier,
@@ -244,6 +246,9 @@ impl Body<'_, '_> {
             _ => {}
         }
         self.close();
+        if survey.streams {
+            self.finish_streams();
+        }
         self.close();
         self.entry(launch, function);
     }

@@ -2,10 +2,11 @@
 //!
 //! Every operation has the meaning that [`loopglass_ir::number`] gives it. Where C's operator has that meaning it is
 //! used; elsewhere a small `lg_` helper is, and a source defines only the helpers that it calls. Nothing is optimised
-//! here, but the compiler is told what it cannot see: which pointers overlap nothing, what is aligned, and which loops
-//! have independent turns.
+//! here, but the compiler is told what it cannot see: which pointers overlap nothing, what is aligned, which loops
+//! have independent turns, and where a tile is a few whole vectors.
 
 mod atomics;
+mod caches;
 mod casts;
 mod chain;
 mod code;
@@ -21,6 +22,7 @@ mod report;
 mod source;
 mod stmt;
 mod unit;
+mod vectors;
 
 use loopglass_ir::Program;
 

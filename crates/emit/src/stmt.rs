@@ -154,12 +154,15 @@ impl<'u, 'a> Body<'u, 'a> {
         self.depth -= 1;
     }
 
-    fn stmt(&mut self, stmt: &Stmt) {
+    pub fn stmt(&mut self, stmt: &Stmt) {
         if self.host_stmt(&stmt.kind) {
             return;
         }
         let line = match &stmt.kind {
-            StmtKind::For(turns) => return self.repeat(turns),
+            StmtKind::For(turns) => {
+                let start = self.whole_vectors(turns);
+                return start.into_iter().for_each(|start| self.repeat(turns, &start));
+            }
             StmtKind::If { condition, then, otherwise, tail } => {
                 let condition = self.expr(condition);
                 self.line(format_args!("if ({condition}) {{"));
@@ -221,6 +224,8 @@ impl<'u, 'a> Body<'u, 'a> {
             StmtKind::Chain(chain) => self.chain(chain),
             StmtKind::Barrier => "__syncthreads()".into(),
             StmtKind::Fetch { target, source } => self.fetch(target, source),
+            StmtKind::Prefetch { array, offset } => self.prefetch(*array, offset),
+            StmtKind::Stream { target, source } => self.stream(target, *source),
             StmtKind::Commit => self.asynchronous("commit", "commit_group"),
             StmtKind::Await(pending) => {
                 self.asynchronous(&format!("await_{pending}"), &format!("wait_group {pending}"))
@@ -294,11 +299,12 @@ impl<'u, 'a> Body<'u, 'a> {
         self.unit.helper(name, [], |_| ("void", String::new(), body)).text
     }
 
-    fn repeat(&mut self, turns: &Loop) {
+    /// The turns of a loop from `start` on.
+    fn repeat(&mut self, turns: &Loop, start: &Expr) {
         let (name, ty, step) = (self.var(turns.var), turns.ty(), turns.step);
         let stride = Known { low_zeros: step.trailing_zeros(), divergent: false };
-        self.known.insert(turns.var, known(&turns.start, &self.known).either(stride));
-        let (mut start, mut end) = (self.expr(&turns.start), self.expr(&turns.end));
+        self.known.insert(turns.var, known(start, &self.known).either(stride));
+        let (mut start, mut end) = (self.expr(start), self.expr(&turns.end));
         if turns.end.has_load() {
             end = self.keep(&format!("{name}_end"), ty, end);
         }

@@ -110,6 +110,8 @@ pub enum Op {
     /// Lowered GPU code: `(value, lane)` gives `value` as the `i32` lane `lane` of this thread's group has it.
     /// It is the whole value of a `let`, and all the [`crate::shuffle_width`] threads of the group execute it together.
     Shuffle,
+    /// Lowered CPU code: the address, as an `i64`, of the element that the operand would load. Nothing is loaded.
+    Address,
     /// Lowered code: whether any thread has recorded an error so far. It has no operands and is the whole value of a
     /// `let`. With `together`, all threads of the block execute it, wait as at a barrier, and get the same answer.
     Failed {

@@ -6,7 +6,7 @@ use crate::{Op, Scalar, Value};
 /// Applies an operation on numbers; `ty` is the type of its result.
 ///
 /// Gives `None` for an integer divisor of 0, a negative integer exponent, and the operations that need a machine
-/// ([`Op::Checked`], [`Op::Shuffle`], [`Op::Failed`]). The caller sees to it that `and`, `or` and `if` stop early.
+/// (such as [`Op::Checked`] and [`Op::Shuffle`]). The caller sees to it that `and`, `or` and `if` stop early.
 #[inline]
 pub fn apply(op: Op, ty: Scalar, args: &[Value]) -> Option<Value> {
     let a = *args.first()?;

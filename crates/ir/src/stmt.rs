@@ -72,13 +72,25 @@ pub enum StmtKind {
     /// the `Await` that covers its batch.
     Fetch {
         target: Access,
-        source: Access,
+        /// Boxed, since it would make every statement a third larger.
+        source: Box<Access>,
     },
     /// GPU: closes this thread's current batch of fetches, which may be empty.
     Commit,
     /// GPU: waits until at most this many of this thread's closed batches, the newest, are still under way.
     Await(u32),
     Chain(Box<Chain>),
+    /// CPU: asks for the cache line at an offset into an array that the launch reads. The offset may lie outside it.
+    Prefetch {
+        array: ArrayId,
+        offset: Expr,
+    },
+    /// CPU: copies all of a private array to `target` and the elements after it, past the caches if they are whole
+    /// cache lines. Nothing in the launch reads them.
+    Stream {
+        target: Access,
+        source: ArrayId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -168,6 +180,7 @@ impl Stmt {
         Stmt::new(StmtKind::For(Box::new(turns)), span)
     }
 
+    #[inline]
     pub fn as_loop(&self) -> Option<&Loop> {
         match &self.kind {
             StmtKind::For(turns) => Some(turns),
@@ -175,6 +188,7 @@ impl Stmt {
         }
     }
 
+    #[inline]
     pub fn as_loop_mut(&mut self) -> Option<&mut Loop> {
         match &mut self.kind {
             StmtKind::For(turns) => Some(turns),
@@ -195,6 +209,7 @@ impl Loop {
         Loop::new(var, Expr::constant(Value::zero(end.ty())), end, body)
     }
 
+    #[inline]
     pub fn bound_to(&self) -> Option<Binding> {
         self.binding.map(|(binding, _)| binding)
     }

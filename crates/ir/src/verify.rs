@@ -129,9 +129,8 @@ impl<'a> Verifier<'a> {
             StmtKind::Break => self.in_loop,
             StmtKind::Continue => self.in_loop && !lowered,
             StmtKind::Launch(_) | StmtKind::Clear(_) => lowered && !in_launch,
-            StmtKind::Barrier | StmtKind::Fetch { .. } | StmtKind::Commit | StmtKind::Await(_) | StmtKind::Chain(_) => {
-                in_launch
-            }
+            StmtKind::Barrier | StmtKind::Fetch { .. } | StmtKind::Commit | StmtKind::Await(_) => in_launch,
+            StmtKind::Chain(_) | StmtKind::Prefetch { .. } | StmtKind::Stream { .. } => in_launch,
             StmtKind::Store { .. } | StmtKind::Accumulate { .. } => lowered == in_launch,
             StmtKind::For(turns) if lowered => {
                 !turns.reverse && matches!(turns.bound_to(), None | Some(Binding::Lanes))
@@ -161,6 +160,9 @@ impl<'a> Verifier<'a> {
             | StmtKind::While { condition, .. }
             | StmtKind::Require { condition, .. } => {
                 self.has_type(condition, Scalar::Bool)?;
+            }
+            StmtKind::Prefetch { array, .. } | StmtKind::Stream { source: array, .. } => {
+                self.uses(Name::Array(*array))?
             }
             StmtKind::Declare { array, .. } => {
                 self.kernel[*array].extents.iter().try_for_each(|extent| self.expr(extent))?
@@ -198,7 +200,7 @@ impl<'a> Verifier<'a> {
         };
         let all = |operands: &[Expr], ty| operands.iter().try_for_each(|operand| self.has_type(operand, ty));
         match op {
-            Op::Cast | Op::Bitcast | Op::Failed { .. } => Ok(()),
+            Op::Cast | Op::Bitcast | Op::Address | Op::Failed { .. } => Ok(()),
             Op::Select => all(&operands[..1], Scalar::Bool).and(all(&operands[1..], expr.ty())),
             Op::Random => all(operands, Scalar::U64),
             Op::Checked(_) if self.program.is_some() => Err("a test was not made explicit".to_owned()),

@@ -59,6 +59,7 @@ impl Expr {
 macro_rules! accessors {
     ($blocks:ident, $target:ident, $exprs:ident $(, $mutable:tt)?) => {
         /// The lists of statements directly inside this one.
+        #[inline]
         pub fn $blocks(&$($mutable)? self) -> impl Iterator<Item = &$($mutable)? Vec<Stmt>> {
             match &$($mutable)? self.kind {
                 StmtKind::For(turns) => [Some(&$($mutable)? turns.body), None],
@@ -71,11 +72,13 @@ macro_rules! accessors {
         }
 
         /// The element that this statement itself writes.
+        #[inline]
         pub fn $target(&$($mutable)? self) -> Option<&$($mutable)? Access> {
             match &$($mutable)? self.kind {
                 StmtKind::Store { target, .. }
                 | StmtKind::Accumulate { target, .. }
-                | StmtKind::Fetch { target, .. } => Some(target),
+                | StmtKind::Fetch { target, .. }
+                | StmtKind::Stream { target, .. } => Some(target),
                 _ => None,
             }
         }
@@ -83,7 +86,12 @@ macro_rules! accessors {
         /// Calls `visit` on each expression of this statement itself, its target's indices too, in their order.
         pub fn $exprs<'a>(&'a $($mutable)? self, mut visit: impl FnMut(&'a $($mutable)? Expr)) {
             match &$($mutable)? self.kind {
-                StmtKind::Let { value, .. } => visit(value),
+                StmtKind::Let { value, .. } | StmtKind::Prefetch { offset: value, .. } => visit(value),
+                StmtKind::Stream { target, .. } => {
+                    for index in &$($mutable)? target.indices {
+                        visit(index);
+                    }
+                }
                 StmtKind::Store { target, value } | StmtKind::Accumulate { target, value, .. } => {
                     visit(value);
                     for index in &$($mutable)? target.indices {
@@ -91,7 +99,7 @@ macro_rules! accessors {
                     }
                 }
                 StmtKind::Fetch { target, source } => {
-                    for access in [source, target] {
+                    for access in [&$($mutable)? **source, target] {
                         for index in &$($mutable)? access.indices {
                             visit(index);
                         }
@@ -153,6 +161,7 @@ impl Stmt {
     }
 
     /// The variable that this statement binds for those after it.
+    #[inline]
     pub fn defines(&self) -> Option<VarId> {
         match &self.kind {
             StmtKind::Let { var, .. } => Some(*var),
@@ -162,6 +171,7 @@ impl Stmt {
     }
 
     /// The array that this statement declares.
+    #[inline]
     pub fn declares(&self) -> Option<ArrayId> {
         match self.kind {
             StmtKind::Declare { array, .. } => Some(array),
@@ -239,7 +249,7 @@ pub fn rewrite_accesses(body: &mut [Stmt], change: &mut impl FnMut(&Access) -> O
         if let StmtKind::Fetch { source, .. } = &mut stmt.kind
             && let Some(changed) = change(source)
         {
-            *source = changed;
+            **source = changed;
         }
         if let Some(target) = stmt.target_mut()
             && let Some(changed) = change(target)

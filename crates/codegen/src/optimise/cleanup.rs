@@ -39,8 +39,8 @@ pub fn split_into_scalars(kernel: &mut Kernel, body: &mut Vec<Stmt>) {
 /// Removes the `let`s and locals that nothing reads, and the control that is then empty.
 pub fn remove_dead(kernel: &Kernel, body: &mut Vec<Stmt>) {
     fn sweep(body: &mut Vec<Stmt>, unread: &impl Fn(ArrayId) -> bool, used: &mut FxHashSet<VarId>) {
-        let mut kept = Vec::with_capacity(body.len());
-        while let Some(mut stmt) = body.pop() {
+        body.reverse();
+        body.retain_mut(|stmt| {
             stmt.blocks_mut().for_each(|block| sweep(block, unread, used));
             let dead = match &stmt.kind {
                 StmtKind::Let { var, .. } => !used.contains(var),
@@ -49,11 +49,10 @@ pub fn remove_dead(kernel: &Kernel, body: &mut Vec<Stmt>) {
             };
             if !dead {
                 stmt.exprs(|expr| expr.each(&mut |part| used.extend(part.as_var())));
-                kept.push(stmt);
             }
-        }
-        kept.reverse();
-        *body = kept;
+            !dead
+        });
+        body.reverse();
     }
     let mut read = FxHashSet::default();
     walk::each_access(body, &mut |access, writes| read.extend((!writes).then_some(access.array)));
@@ -71,6 +70,24 @@ pub fn guards_to_bounds(body: &mut [Stmt], mut ranges: Ranges) {
             while turns.step == 1 && tighten(turns, &ranges) {}
         }
         _ => {}
+    });
+}
+
+/// `for i in a..b { if c { .. } }` becomes `if c { for i in a..b { .. } }` where `c` is the same in every turn.
+pub fn lift_guards(body: &mut Vec<Stmt>) {
+    walk::expand(body, &mut |mut stmt, out| {
+        let span = stmt.span;
+        if let Some(turns) = stmt.as_loop_mut()
+            && let [Stmt { kind: StmtKind::If { condition, then, otherwise, .. }, .. }] = turns.body.as_mut_slice()
+            && otherwise.is_empty()
+            && is_plain(condition)
+            && !condition.uses(turns.var)
+        {
+            let condition = condition.clone();
+            turns.body = std::mem::take(then);
+            return out.push(Stmt::when(condition, vec![stmt], span));
+        }
+        out.push(stmt);
     });
 }
 

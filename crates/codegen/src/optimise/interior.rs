@@ -6,7 +6,8 @@
 //! ```
 //!
 //! A comparison, a `min`, a `max` or a `%` is a boundary's if it goes one way nearly everywhere once the sizes are
-//! large. On a GPU a whole block takes one copy or the other. On a CPU the loop over lanes is cut in three.
+//! large. On a GPU a whole block takes one copy or the other. On a CPU the loop over lanes is cut in three, and
+//! a row on the boundary has a middle of its own, with only the tests that all lanes share.
 
 use loopglass_analysis::{Interval, Linear, Ranges, Scope};
 use loopglass_ir::{Expr, Kernel, Loop, Op, Scalar, Space, Stmt, StmtKind, VarId, walk};
@@ -23,7 +24,7 @@ const MOST_STATEMENTS: usize = 1000;
 /// Says whether it changed anything. It expects unrolled and simplified code.
 pub fn separate_interior(cx: &mut Lowering, job: &mut Job) -> bool {
     let mut nominal = Ranges::new(&cx.kernel);
-    cx.kernel.sizes().for_each(|size| nominal.set(size, Interval::point(NOMINAL_SIZE)));
+    cx.size_vars.iter().for_each(|&size| nominal.set(size, Interval::point(NOMINAL_SIZE)));
     for turns in job.scope.loops() {
         let open = |bound: &Expr| job.scope.expand(bound, &Scope::default());
         nominal.enter(&Loop { start: open(&turns.start), end: open(&turns.end), ..turns.clone() });
@@ -44,7 +45,7 @@ pub fn separate_interior(cx: &mut Lowering, job: &mut Job) -> bool {
         [Stmt { kind: StmtKind::If { then, otherwise, .. }, .. }] if !otherwise.is_empty() => then,
         _ => &mut rest,
     };
-    let found = finder.interior(body, None).inspect(|(inside, tests)| {
+    let found = finder.interior(body, None, false).inspect(|(inside, tests)| {
         let worst = |test: &Linear| {
             let (threads, rest) =
                 test.partition(|atom, _| atom.as_var().is_some_and(|var| finder.threads.contains(&var)));
@@ -83,8 +84,8 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     /// The body as it is in the interior, and the sums that are at least 0 there; if that saves enough.
-    /// In those sums the variable `lane` has the coefficient 1 or -1, or none.
-    fn interior(&self, body: &[Stmt], lane: Option<VarId>) -> Option<(Vec<Stmt>, Vec<Linear>)> {
+    /// In those sums the variable `lane` has the coefficient 1 or -1, or none; with `only_lane`, never none.
+    fn interior(&self, body: &[Stmt], lane: Option<VarId>, only_lane: bool) -> Option<(Vec<Stmt>, Vec<Linear>)> {
         let (mut inner, mut statements) = (FxHashSet::default(), 0);
         walk::each(body, &mut |stmt| {
             statements += 1;
@@ -100,7 +101,7 @@ impl Finder<'_> {
             let moves = threads.terms.is_empty() || rest.range(&self.nominal).as_point().is_none();
             outer
                 && moves
-                && lane.is_none_or(|lane| sum.coefficient(lane).abs() <= 1)
+                && lane.is_none_or(|lane| (i64::from(only_lane)..=1).contains(&sum.coefficient(lane).abs()))
                 && sum.range(&self.actual).within(Interval::ROOMY)
                 && range.low < range.high
                 && range.high < 1 << 40
@@ -157,28 +158,32 @@ impl Finder<'_> {
         let long =
             |turns: &&Loop| turns.step == 1 && !turns.reverse && turns.trips().as_int().is_none_or(|trips| trips >= 64);
         let (turns, span, mut out) = (stmt.as_loop().filter(long)?, stmt.span, Vec::new());
-        let (inside, tests) = self.interior(&turns.body, Some(turns.var))?;
-        let (mut first, mut end, mut others) = (turns.start.clone(), turns.end.clone(), Vec::new());
-        for test in strictest(tests.into_iter()) {
+        let (inside, tests) = self.interior(&turns.body, Some(turns.var), false)?;
+        let is_shared = |test: &Linear| test.coefficient(turns.var) == 0;
+        let (middle, more) =
+            tests.iter().any(is_shared).then(|| self.interior(&turns.body, Some(turns.var), true)).flatten().unzip();
+        let (mut first, mut end, mut shared) = (turns.start.clone(), turns.end.clone(), Vec::new());
+        for test in strictest(tests.into_iter().chain(more.into_iter().flatten())) {
             let rest = test.partition(|atom, _| atom.as_var() == Some(turns.var)).1;
             match test.coefficient(turns.var) {
                 1 => first = first.greater(&rest.scaled(-1).to_expr()),
                 -1 => end = end.lesser(&rest.offset(1).to_expr()),
-                _ => others.push(test),
+                _ => shared.push(test),
             }
         }
-        let first = all_hold(others.into_iter()).select(&first.lesser(&turns.end), &turns.end);
+        let (is_inner_row, first) = (all_hold(shared.into_iter()), first.lesser(&turns.end));
+        let first = if middle.is_some() { first } else { is_inner_row.select(&first, &turns.end) };
         let first = crate::nests::name(kernel, "interior_start", first, span, &mut out);
         let end = crate::nests::name(kernel, "interior_end", end.greater(&first), span, &mut out);
-        out.push(Stmt::repeat(Loop { start: first.clone(), end: end.clone(), ..turns.around(inside) }, span));
-
-        // Lanes may run in any order, so one copy serves both ends.
-        let side = kernel.temp("side", Scalar::I64);
-        let is_low = Expr::index(side).equals(&Expr::int(0));
-        let ends =
-            Loop { start: is_low.select(&turns.start, &end), end: is_low.select(&first, &turns.end), ..turns.clone() };
-        let sides = Loop::upto(side, Expr::int(2), vec![Stmt::repeat(ends, span)]);
-        out.push(Stmt::repeat(Loop { unroll: Some(loopglass_ir::Unroll::By(1)), ..sides }, span));
+        let between = |body| Stmt::repeat(Loop { start: first.clone(), end: end.clone(), ..turns.around(body) }, span);
+        out.push(match middle {
+            Some(middle) => {
+                let (then, otherwise) = (vec![between(inside)], vec![between(middle)]);
+                Stmt::new(StmtKind::If { condition: is_inner_row, then, otherwise, tail: false }, span)
+            }
+            None => between(inside),
+        });
+        out.push(crate::nests::both_ends(kernel, turns, &first, &end, span));
         Some(out)
     }
 }

@@ -7,8 +7,10 @@ mod combining;
 mod forward;
 mod hoist;
 mod interior;
+mod prefetch;
 mod requirements;
 mod simplify;
+mod streaming;
 mod tiles;
 mod unroll;
 
@@ -16,10 +18,24 @@ pub use atomics::merge_atomics;
 pub use combining::combine_atomics;
 pub use forward::forward_stores;
 pub use hoist::hoist_loads;
+pub use prefetch::prefetch_records;
 pub use requirements::group_requirements;
+pub use streaming::stream_stores;
 pub use tiles::separate_full_tiles;
 
+use loopglass_analysis::{Linear, Ranges};
+use loopglass_ir::Loop;
+
 use crate::job::{Job, Lowering, Outcome};
+
+/// A launch that moves this much is taken to find nothing in a CPU's caches, and to leave nothing of use there.
+const PAST_THE_CACHES: i128 = 64 << 20;
+const LINE_BYTES: i64 = 64;
+
+/// The most turns that a loop has; 1 if that hangs on data, or on sizes that are not known.
+fn most_turns(turns: &Loop, ranges: &Ranges) -> i128 {
+    Some(Linear::of(&turns.trips()).range(ranges).high).filter(|&most| most < i32::MAX.into()).unwrap_or(1).max(0)
+}
 
 /// Unrolls, folds what that makes constant, parts the interior from the boundary, and turns the local arrays that it
 /// can into scalars.
@@ -40,6 +56,11 @@ pub fn unroll_and_simplify(cx: &mut Lowering, job: &mut Job) -> Outcome {
 pub fn tidy(cx: &mut Lowering, job: &mut Job) -> Outcome {
     simplify::simplify(cx, job, false)?;
     let ranges = job.ranges(&cx.kernel);
+    if !cx.on_gpu() {
+        // What is left of a guard once its loop has taken a part may bound the next loop out.
+        cleanup::guards_to_bounds(&mut job.body, ranges.clone());
+        cleanup::lift_guards(&mut job.body);
+    }
     cleanup::guards_to_bounds(&mut job.body, ranges);
     cleanup::remove_dead(&cx.kernel, &mut job.body);
     Ok(())

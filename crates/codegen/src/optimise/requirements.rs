@@ -14,7 +14,7 @@ const MOST: usize = 16;
 
 pub fn group_requirements(body: &mut Vec<Stmt>) {
     let mut waiting: Vec<Stmt> = Vec::new();
-    for mut stmt in std::mem::take(body) {
+    for mut stmt in std::mem::replace(body, Vec::with_capacity(body.len())) {
         let mut steady = true;
         stmt.exprs(|expr| steady &= !expr.has_load());
         let joins = steady && matches!(stmt.kind, StmtKind::Require { .. });

@@ -7,7 +7,7 @@ use loopglass_analysis::Linear;
 use loopglass_ir::{
     ArrayId, Diagnostic, Expr, ExprKind, Kernel, Loop, Op, Scalar, Space, Span, Stmt, StmtKind, Value, VarId, walk,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::algebra::Knowledge;
 use crate::job::{Job, Lowering, Outcome};
@@ -29,6 +29,7 @@ pub fn simplify(cx: &mut Lowering, job: &mut Job, unrolls: bool) -> Outcome {
         arrays: FxHashMap::default(),
         numbered: FxHashMap::default(),
         log: Vec::new(),
+        indices: FxHashSet::default(),
         statements: 0,
     };
     let mut body = Vec::new();
@@ -49,6 +50,7 @@ struct Simplifier<'a> {
     /// The variable that holds each value in scope, `true` for each condition already required, and their order.
     numbered: FxHashMap<Expr, Expr>,
     log: Vec<Expr>,
+    indices: FxHashSet<Expr>,
     statements: usize,
 }
 
@@ -248,10 +250,14 @@ impl Simplifier<'_> {
                 let decided = (value.ty() == Scalar::Bool).then(|| self.known.recall(&value).map(Expr::bool)).flatten();
                 return decided.unwrap_or_else(|| self.only_value(value));
             }
-            ExprKind::Load(access) => {
-                let mut access = access.at(access.indices.iter().map(|index| self.expr(index)).collect());
+            ExprKind::Load(old) => {
+                let mut access = old.at(old.indices.iter().map(|index| self.expr(index)).collect());
                 access.array = self.array(access.array);
-                self.table_entry(&access).map_or_else(|| Expr::load(access, expr.ty()), Expr::constant)
+                match self.table_entry(&access) {
+                    Some(entry) => Expr::constant(entry),
+                    None if access == *old => expr.clone(),
+                    None => Expr::load(access, expr.ty()),
+                }
             }
             ExprKind::Op(op @ (Op::Select | Op::And | Op::Or), operands) => {
                 let first = self.expr(&operands[0]);
@@ -274,7 +280,19 @@ impl Simplifier<'_> {
                 self.known.simplify(operation)
             }
         };
-        self.numbered.get(&simpler).cloned().unwrap_or(simpler)
+        match self.numbered.get(&simpler) {
+            Some(known) => known.clone(),
+            None if simpler.as_const().is_some() || (simpler.exact() && !simpler.has_load()) => self.shared(simpler),
+            None => simpler,
+        }
+    }
+
+    /// One copy of an index for all its uses, which keeps an unrolled body small enough for the caches.
+    fn shared(&mut self, index: Expr) -> Expr {
+        self.indices.get(&index).cloned().unwrap_or_else(|| {
+            self.indices.insert(index.clone());
+            index
+        })
     }
 
     /// A variable that has one value only, such as the thread of an axis of one, is that value.

@@ -85,7 +85,7 @@ impl Tile<'_> {
             let source = Access { speculative: true, ..element };
             let target = Access::new(copy, self.indices(slot, places), span);
             match asynchronous {
-                true => Stmt::new(StmtKind::Fetch { target, source }, span),
+                true => Stmt::new(StmtKind::Fetch { target, source: source.into() }, span),
                 false => Stmt::store(target, kernel.load(source)),
             }
         })

@@ -266,6 +266,10 @@ impl<'a> Writer<'a> {
             StmtKind::Clear(array) => format!("clear {}", names.array(*array)),
             StmtKind::Barrier => "barrier".to_owned(),
             StmtKind::Fetch { target, source } => format!("fetch {} = {}", names.access(target), names.access(source)),
+            StmtKind::Prefetch { array, offset } => format!("prefetch {}[{}]", names.array(*array), names.expr(offset)),
+            StmtKind::Stream { target, source } => {
+                format!("stream {} = {}", names.access(target), names.array(*source))
+            }
             StmtKind::Commit => "commit".to_owned(),
             StmtKind::Await(batches) => format!("await {batches}"),
             StmtKind::Chain(chain) => {

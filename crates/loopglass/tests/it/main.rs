@@ -4,6 +4,7 @@ mod automatic;
 mod bad_input;
 mod bench;
 mod browser;
+mod caches;
 mod cases;
 mod check;
 mod docs;

@@ -194,6 +194,7 @@ impl Compiler<'_> {
                 before: self.value(&chain.before),
             },
             StmtKind::Launch(_) | StmtKind::Clear(_) => unreachable!("only the host executes {:?}", stmt.kind),
+            StmtKind::Prefetch { .. } | StmtKind::Stream { .. } => unreachable!("only a CPU executes {:?}", stmt.kind),
         };
         self.effect(effect);
     }

@@ -207,7 +207,7 @@ fn exact_arithmetic_keeps_its_promises() {
 
 #[test]
 fn a_fetch_lands_at_its_await() {
-    let fetch = stmt(StmtKind::Fetch { target: at(TILE, thread()), source: at(X, global()) });
+    let fetch = stmt(StmtKind::Fetch { target: at(TILE, thread()), source: at(X, global()).into() });
     let [commit, wait, wait_for_older] = [StmtKind::Commit, StmtKind::Await(0), StmtKind::Await(1)].map(stmt);
     let drain = store(Y, global(), load(TILE, mirrored()));
     let body = |steps: &[&Stmt]| [&[&fetch], steps, &[&drain]].concat().into_iter().cloned().collect();

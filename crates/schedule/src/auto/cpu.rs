@@ -16,6 +16,8 @@ const PIECE_WORK: f64 = 65536.0;
 /// A target of atomics up to this size gets a copy for each piece.
 const MOST_STAGED_BYTES: i64 = 64 * 1024;
 const LANES: i64 = 16;
+/// The runs through memory that a reduction of one array reads side by side.
+const RUNS: i64 = 4;
 
 /// `taken` loops around the band are on cores already.
 pub fn map(planner: &mut Planner, band: Band, taken: u8) {
@@ -117,7 +119,19 @@ fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Optio
         .global()
         .any(|touch| touch.count >= 16.0 && touch.stride(planner.kernel(), survey.along().var).is_near());
     let length = planner.choose("PIECE", piece(survey, if streams { 256 } else { 64 }), &[64, 256, 4096, 65536]).max(1);
-    let (pieces, lanes) = planner.split(along, length, ["piece", "lane"], "")?;
+    let (pieces, mut lanes) = planner.split(along, length, ["piece", "lane"], "")?;
+    let moves = |touch: &&Touch| touch.stride(planner.kernel(), survey.along().var) != Stride::Same;
+    if survey.method().is_some()
+        && survey.global().filter(moves).count() == 1
+        && length >= 4096
+        && !survey.has_long_loop
+    {
+        let reason = "a core reads several runs at once faster than one";
+        let runs;
+        (runs, lanes) = planner.split(lanes, length / RUNS, ["run", "lane"], reason)?;
+        planner.reorder(&[lanes, runs], "")?;
+        planner.unroll(runs, Unroll::Fully, "")?;
+    }
     planner.bind(lanes, Binding::Lanes, &reason)?;
     for array in strided_records(planner, survey) {
         planner.stage(array, lanes, Memory::Registers, [0, 0], "each lane gathers its part once, and uses it often")?;

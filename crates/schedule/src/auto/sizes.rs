@@ -3,7 +3,7 @@
 //! A constant length is always known. The sizes of a launch count only if it is large: small launches, which take
 //! microseconds under any schedule, all share one compiled form.
 
-use loopglass_analysis::{Bounds, Interval, Ranges, Scope};
+use loopglass_analysis::{Bounds, Ranges, Scope};
 use loopglass_ir::{Expr, Facts, Kernel, Loop, Stmt, StmtKind, walk};
 
 /// The operations from which a launch is large.
@@ -19,9 +19,7 @@ pub struct Sizes {
 
 impl Sizes {
     pub fn new(kernel: &Kernel, facts: &Facts) -> Sizes {
-        let mut ranges = Ranges::new(kernel);
-        facts.values.iter().for_each(|(&var, &value)| ranges.set(var, Interval::point(value.into())));
-        let sizes = Sizes { ranges: Some(ranges) };
+        let sizes = Sizes { ranges: Some(Ranges::at_launch(kernel, facts)) };
         let is_large = !facts.values.is_empty() && sizes.work(kernel, &kernel.body, &Scope::default()) >= LARGE;
         if is_large { sizes } else { Sizes { ranges: None } }
     }

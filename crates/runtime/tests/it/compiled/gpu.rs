@@ -36,7 +36,7 @@ fn fetches_land_in_static_and_in_dynamic_shared_memory() {
             let values: Vec<Value> = (0..64).map(|n| Value::int(ty, n)).collect();
             let (input, tile) =
                 (sketch.argument("x", Intent::In, &values), sketch.local("tile", ty, Some(len), Space::Shared));
-            sketch.push(StmtKind::Fetch { target: at(tile, &thread), source: at(input, &thread) });
+            sketch.push(StmtKind::Fetch { target: at(tile, &thread), source: at(input, &thread).into() });
             moves.push((tile, sketch.output("y", ty, 64)));
         }
         sketch
