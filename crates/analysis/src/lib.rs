@@ -24,4 +24,4 @@ pub use linear::Linear;
 pub use range::{Interval, Ranges};
 pub use scope::{Header, Scope};
 pub use settle::settle;
-pub use window::{Extent, window};
+pub use window::{Extent, window, window_without_gaps};

@@ -7,21 +7,35 @@ use crate::{Bounds, Linear, Prover, Scope, Site};
 /// The search for a constant length stops here; no copy of a longer axis would fit on chip.
 const LONGEST: i64 = 1 << 17;
 
-/// The indices `base + stride * k`, for `k` in `0..length`. They may reach past the array.
+/// The indices `base + stride * k`, for `k` in `0..length`, or runs of those with gaps between. They may reach past the
+/// array.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Extent {
     pub base: Expr,
     pub stride: i64,
     pub length: Expr,
+    pub runs: Option<Runs>,
+}
+
+/// A run of `length` indices starts every `period`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Runs {
+    length: i64,
+    period: i64,
 }
 
 impl Extent {
     pub fn index(&self, place: &Expr) -> Expr {
-        self.base.plus(&place.scaled(self.stride))
+        let Some(Runs { length, period }) = self.runs else { return self.base.plus(&place.scaled(self.stride)) };
+        let length = Expr::int(length);
+        self.base.plus(&place.over(&length).scaled(period)).plus(&place.modulo(&length).scaled(self.stride))
     }
 
     pub fn place(&self, index: &Expr) -> Expr {
-        index.minus(&self.base).over(&Expr::int(self.stride))
+        let (distance, stride) = (index.minus(&self.base), Expr::int(self.stride));
+        let Some(Runs { length, period }) = self.runs else { return distance.over(&stride) };
+        let period = Expr::int(period);
+        distance.over(&period).scaled(length).plus(&distance.modulo(&period).over(&stride))
     }
 }
 
@@ -35,9 +49,48 @@ pub fn window(kernel: &Kernel, sites: &[Site], outer: &Scope, fixed: &[VarId]) -
         .map(|(axis, whole)| {
             let shorter = |part: &Extent| whole.as_int().is_none_or(|whole| part.length.as_int() < Some(whole));
             let part = bounded(kernel, sites, &bounds, axis).filter(shorter);
-            part.unwrap_or_else(|| Extent { base: Expr::int(0), stride: 1, length: whole.greater(&Expr::int(0)) })
+            part.unwrap_or_else(|| Extent {
+                base: Expr::int(0),
+                stride: 1,
+                length: whole.greater(&Expr::int(0)),
+                runs: None,
+            })
         })
         .collect()
+}
+
+/// The same without the gaps, on each axis where the accesses make short runs that lie far apart. A thread's share of a
+/// tile does, if it takes a few vectors that are a block's width apart.
+pub fn window_without_gaps(kernel: &Kernel, sites: &[Site], outer: &Scope, fixed: &[VarId]) -> Vec<Extent> {
+    let bounds: Vec<Bounds> = sites.iter().map(|site| Bounds::new(kernel, &site.scope, outer, fixed)).collect();
+    let whole = window(kernel, sites, outer, fixed).into_iter().enumerate();
+    whole.map(|(axis, extent)| in_runs(&extent, sites, &bounds, axis).unwrap_or(extent)).collect()
+}
+
+fn in_runs(extent: &Extent, sites: &[Site], bounds: &[Bounds], axis: usize) -> Option<Extent> {
+    let (length, base) = (extent.length.as_int().filter(|&length| length <= LONGEST)?, Linear::of(&extent.base));
+    let distance = |(site, bounds): (&Site, &Bounds)| {
+        // A test at run time must stay in one piece, and `Extent::place` would use the index twice.
+        let index = Some(&site.access.indices[axis]).filter(|&index| *index == index.unchecked())?;
+        Some(bounds.open(index).minus(&base))
+    };
+    let distances: Vec<Linear> = sites.iter().zip(bounds).map(distance).collect::<Option<_>>()?;
+    let period =
+        distances[0].terms.iter().map(|term| term.1.abs()).max().filter(|period| period % extent.stride == 0)?;
+    let mut last = 0;
+    for (distance, bounds) in distances.iter().zip(bounds) {
+        let within = distance.partition(|_, factor| factor % period == 0).1;
+        let within = Linear { constant: within.constant.rem_euclid(period), ..within }.to_expr();
+        bounds.lowest(&within)?.as_int().filter(|&lowest| lowest >= 0)?;
+        last = last.max(bounds.highest(&within)?.as_int()?);
+    }
+    let (run, count) = (last / extent.stride + 1, (length - 1).checked_mul(extent.stride)? / period + 1);
+    let runs = Some(Runs { length: run, period });
+    (last < period / 2 && 2 * run * count <= length).then(|| Extent {
+        length: Expr::int(run * count),
+        runs,
+        ..extent.clone()
+    })
 }
 
 fn bounded(kernel: &Kernel, sites: &[Site], bounds: &[Bounds], axis: usize) -> Option<Extent> {
@@ -59,7 +112,7 @@ fn bounded(kernel: &Kernel, sites: &[Site], bounds: &[Bounds], axis: usize) -> O
         last = last.max(farthest.or_else(|| search(kernel, &index.minus(&base), &site.scope))?);
     }
     let stride = stride.max(1);
-    Some(Extent { base, stride, length: Expr::int(last / stride + 1) })
+    Some(Extent { base, stride, length: Expr::int(last / stride + 1), runs: None })
 }
 
 /// The least constant that the solver can show `distance` never to pass.

@@ -12,10 +12,10 @@ mod owner;
 mod ring;
 mod tile;
 
-use loopglass_analysis::{Prover, Ranges, Relation, Scope, Site, window};
+use loopglass_analysis::{Prover, Ranges, Relation, Scope, Site, window, window_without_gaps};
 use loopglass_ir::{
-    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, Memory, Method, Op, Scalar, Space, Stage, Stmt, StmtKind, Value,
-    number, walk,
+    Access, ArrayId, Binding, Diagnostic, Expr, Kernel, Loop, Memory, Method, Op, Scalar, Space, Stage, Stmt, StmtKind,
+    Value, number, walk,
 };
 use loopglass_schedule::replace_in;
 use loopglass_schedule::sink::{Goal, Sink};
@@ -135,6 +135,7 @@ impl Stager<'_, '_> {
         let (name, ty, span) = (kernel[stage.array].name.clone(), kernel[stage.array].ty, first.access.span);
         let in_registers = stage.memory == Memory::Registers;
         let apart = if in_registers { own_parts(kernel, self.block, &sites, scope)? } else { Axes::new() };
+        let window = if in_registers && on_gpu { window_without_gaps } else { window };
         let mut window =
             window(kernel, &sites, scope, &apart.iter().map(|&axis| self.block.var(axis)).collect::<Vec<_>>());
         // An axis that is taken whole may still have a bound, from `where` or `assume`.
@@ -153,6 +154,9 @@ impl Stager<'_, '_> {
         let mut order: Vec<usize> = (0..window.len()).collect();
         if layout.unit_axis(window.len()) == Some(0) {
             order.reverse();
+        }
+        if let Some(axis) = axis_of_lanes(first, scope).filter(|_| !on_gpu) {
+            order.sort_by_key(|&other| other == axis);
         }
         let together = if in_registers { Axes::new() } else { self.block.free_axes(scope) };
         let tile = Tile { stage, array: stage.array, window, order, apart, together, block: self.block };
@@ -257,6 +261,15 @@ impl Stager<'_, '_> {
         body.append(&mut after);
         Ok(())
     }
+}
+
+/// The axis along which lanes take neighbouring elements, if they come back to each. Turning the copy then pays.
+fn axis_of_lanes(site: &Site, scope: &Scope) -> Option<usize> {
+    let indices: Vec<Expr> = site.access.indices.iter().map(|index| site.scope.expand(index, scope)).collect();
+    let (loops, axis) =
+        (site.scope.loops_within(scope), |turns: &Loop| indices.iter().position(|index| index.uses(turns.var)));
+    let lanes = loops.iter().find(|turns| turns.bound_to() == Some(Binding::Lanes))?;
+    axis(lanes).filter(|_| loops.iter().any(|turns| axis(turns).is_none()))
 }
 
 fn write_back_before_breaks(body: &mut Vec<Stmt>, write_back: &[Stmt]) {

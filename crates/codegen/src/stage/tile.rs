@@ -11,7 +11,8 @@ pub struct Tile<'a> {
     pub stage: &'a Stage,
     pub array: ArrayId,
     pub window: Vec<Extent>,
-    /// The array's axes in the order of the tile's, which ends with the one that is contiguous in memory.
+    /// The array's axes in the order of the tile's, which ends with the one that is contiguous in memory, or that lanes
+    /// run along.
     pub order: Vec<usize>,
     /// The axes of the block that have a part each, and those whose threads fill one part together.
     pub apart: Axes,
