@@ -10,6 +10,8 @@ use crate::code::{Code, is_half};
 use crate::integers::{infix, word};
 use crate::unit::Unit;
 
+const HAS_SIMD_MATH: &str = "#if defined(__x86_64__) && !defined(__clang__) && __has_include(<gnu/lib-names.h>)";
+
 impl Unit<'_> {
     /// An operation on operands of the float type `ty`.
     pub(crate) fn float(&mut self, op: Op, ty: Scalar, mut args: Vec<Code>) -> Code {
@@ -80,15 +82,28 @@ impl Unit<'_> {
     /// Declares a function of `math.h` so that gcc may call glibc's SIMD form of it, and gives its name.
     fn vector_math(&mut self, op: Op, ty: Scalar, arity: usize) -> String {
         self.define("lg_simd", |_| {
-            "#if defined(__x86_64__) && !defined(__clang__) && __has_include(<gnu/lib-names.h>)\n\
-             #define lg_simd __attribute__((simd(\"notinbranch\")))\n\
-             #else\n#define lg_simd\n#endif\n"
-                .into()
+            format!("{HAS_SIMD_MATH}\n#define lg_simd __attribute__((simd(\"notinbranch\")))\n#else\n#define lg_simd\n#endif\n")
         });
         let function = format!("{}{}", word(op), if ty == Scalar::F32 { "f" } else { "" });
         let (name, parameters) = (format!("lg_{}_{ty}", word(op)), vec![ty.name(); arity].join(", "));
+        if op == Op::Cos && self.in_lanes {
+            return self.lone_cosine(ty, &function);
+        }
         self.define(&name, |_| {
             format!("lg_simd {ty} {function}({parameters});\n#define {name} __builtin_{function}\n")
+        });
+        name
+    }
+
+    /// `cos` under a name that gcc does not know. It would join it with a `sin` of the same angle, and then use SIMD for
+    /// neither.
+    fn lone_cosine(&mut self, ty: Scalar, function: &str) -> String {
+        let name = format!("lg_lone_cos_{ty}");
+        self.define(&name, |_| {
+            format!(
+                "{HAS_SIMD_MATH}\nlg_simd {ty} {name}({ty}) __asm__(\"{function}\") __attribute__((const, nothrow));\n\
+                 #else\n#define {name} __builtin_{function}\n#endif\n"
+            )
         });
         name
     }

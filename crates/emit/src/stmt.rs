@@ -339,7 +339,9 @@ impl<'u, 'a> Body<'u, 'a> {
             self.unmarked(format_args!("#pragma {hint}"));
         }
         self.line(head);
+        let outside = std::mem::replace(&mut self.unit.in_lanes, lanes);
         self.nested(&turns.body);
+        self.unit.in_lanes = outside;
         self.unmarked("}");
     }
 

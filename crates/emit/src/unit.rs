@@ -50,6 +50,8 @@ pub(crate) struct Unit<'a> {
     pub file: String,
     /// Whether the source is for another project, and so has no `#line` marks and prints for itself.
     pub standalone: bool,
+    /// Whether the statement that is being written is in a SIMD loop.
+    pub in_lanes: bool,
     pub prints: Vec<Vec<Piece>>,
     defined: FxHashSet<String>,
     /// Each comes after those that it calls.
@@ -63,7 +65,18 @@ impl<'a> Unit<'a> {
         // NVRTC copies the name into PTX without escaping it.
         let file = quoted(&file.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_"));
         let (prints, defined, definitions, tables, table_names) = Default::default();
-        Unit { program, dialect, file, standalone: false, prints, defined, definitions, tables, table_names }
+        Unit {
+            program,
+            dialect,
+            file,
+            standalone: false,
+            in_lanes: false,
+            prints,
+            defined,
+            definitions,
+            tables,
+            table_names,
+        }
     }
 
     pub fn standalone(program: &'a Program, dialect: Dialect) -> Unit<'a> {
