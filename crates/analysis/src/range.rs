@@ -135,14 +135,15 @@ impl Ranges {
                 vars.extend(size.map(|size| (size, Interval::new(0, LONGEST_AXIS))));
             });
         }
-        let tables = kernel.arrays.iter().enumerate().filter_map(|(at, array)| match &array.space {
-            // A load that fails its test gives 0.
-            Space::Constant(values) if array.ty.is_integer() => Some((
-                at,
-                values.iter().fold(Interval::point(0), |all, value| all.hull(Interval::point(value.as_int()))),
-            )),
-            _ => None,
-        });
+        let tables =
+            kernel.tables.iter().map(|&id| (id.index(), &kernel[id])).filter_map(|(at, array)| match &array.space {
+                // A load that fails its test gives 0.
+                Space::Constant(values) if array.ty.is_integer() => Some((
+                    at,
+                    values.iter().fold(Interval::point(0), |all, value| all.hull(Interval::point(value.as_int()))),
+                )),
+                _ => None,
+            });
         let mut ranges = Ranges { vars, tables: tables.collect() };
         for condition in &kernel.conditions {
             if let ConditionKind::Holds(condition) = &condition.kind {

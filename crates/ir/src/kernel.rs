@@ -60,6 +60,8 @@ pub struct Kernel {
     pub conditions: Vec<Condition>,
     pub vars: Vec<Var>,
     pub arrays: Vec<Array>,
+    /// The constant ones among them, which [`Kernel::add_array`] notes.
+    pub tables: Vec<ArrayId>,
     pub checks: Vec<Check>,
     /// The functions and kernels that were inlined, for the listing.
     pub functions: Vec<Function>,
@@ -190,8 +192,10 @@ impl Kernel {
     }
 
     pub fn add_array(&mut self, array: Array) -> ArrayId {
+        let id = ArrayId(self.arrays.len() as u32);
+        self.tables.extend(matches!(array.space, Space::Constant(_)).then_some(id));
         self.arrays.push(array);
-        ArrayId(self.arrays.len() as u32 - 1)
+        id
     }
 
     /// A local array that is not yet placed.

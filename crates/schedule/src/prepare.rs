@@ -63,9 +63,16 @@ fn fold_constants(body: &mut Vec<Stmt>) {
 }
 
 fn drop_needless_zeroing(kernel: &Kernel, body: &mut [Stmt]) {
-    for at in 0..body.len() {
+    // Going backward, these are the nearest later statements that touch each array and that jump. The rest have no say.
+    let (mut next_touch, mut next_jump) = (FxHashMap::default(), body.len());
+    for at in (0..body.len()).rev() {
         if let StmtKind::Declare { array, zeroed: true } = body[at].kind {
-            body[at].kind = StmtKind::Declare { array, zeroed: !overwrites(kernel, &body[at + 1..], array) };
+            let from = next_touch.get(&array).map_or(next_jump, |&touch| next_jump.min(touch));
+            body[at].kind = StmtKind::Declare { array, zeroed: !overwrites(kernel, &body[from..], array) };
+        }
+        walk::each_access(&body[at..=at], &mut |access, _| _ = next_touch.insert(access.array, at));
+        if body[at].jumps(&StmtKind::Break) || body[at].jumps(&StmtKind::Continue) {
+            next_jump = at;
         }
         body[at].blocks_mut().for_each(|block| drop_needless_zeroing(kernel, block));
     }
