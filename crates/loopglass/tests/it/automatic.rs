@@ -5,7 +5,7 @@ use crate::workspace::{Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 15] = [
+const PLANS: [(&str, &[&str], &[&str]); 20] = [
     ("blur", &["bind y_thread to thread.y", "unroll y_own"], &["bind x to lanes", "bind y to cores"]),
     ("periodic", &["bind x_thread to thread.x"], &["bind x to lanes"]),
     ("permute", &["stage a at j_block in shared pad 1", "bind i to block.z"], &["stage a at j_tile"]),
@@ -25,6 +25,11 @@ const PLANS: [(&str, &[&str], &[&str]); 15] = [
         &["bind i@1 to thread.x", "bind i@2 to thread.x"],
         &["bind i@1 to lanes", "`t` (line 96) stays sequential"],
     ),
+    ("wide_product", &["stage c at j_block in registers"], &["stage c at i_strip in registers"]),
+    ("gram", &["reduce s by tree"], &["split i by 6 ", "split j by 64 "]),
+    ("there_and_back", &["reduce i by atomic"], &["assume n <= 32768", "stage y at i_piece", "to lanes"]),
+    ("pairs", &["reduce j by atomic"], &["stage f at i_piece"]),
+    ("peak", &["`top = max(top, ..)`"], &["`top = max(top, ..)`"]),
 ];
 
 fn check(device: &str) {
@@ -94,6 +99,14 @@ fn small_launches_share_one_schedule() {
         |sizes: &str| workspace.output(&format!("show k.lg --kernel columns --stage schedule --on sim {sizes}"));
     assert_eq!(schedule("n=3 d=1000"), schedule("n=10000 d=10"));
     assert_ne!(schedule("n=3 d=1000"), schedule("n=10000000 d=10"));
+}
+
+#[test]
+fn cores_never_fight_over_all_of_an_array() {
+    let schedule =
+        Workspace::new(KERNELS).output("show k.lg --kernel there_and_back --case small --stage schedule --on cpu");
+    assert_has(&schedule, &["every turn adds to the same elements of `y`", "to lanes"]);
+    assert!(!schedule.contains("atomic"), "{schedule}");
 }
 
 #[test]

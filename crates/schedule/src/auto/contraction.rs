@@ -19,6 +19,10 @@ pub struct Contraction {
     pub rows: VarId,
     pub columns: VarId,
     pub depth: VarId,
+    /// The turns of the rows, of the columns and of the whole band, if the scheduler may know them.
+    pub height: Option<i64>,
+    pub width: Option<i64>,
+    pub volume: Option<i64>,
     /// The operands that do not change along a row, and those that do not change down a column.
     pub left: Vec<ArrayId>,
     pub right: Vec<ArrayId>,
@@ -85,6 +89,9 @@ impl Contraction {
                 rows: rows.var,
                 columns: columns.var,
                 depth,
+                height: rows.turns,
+                width: columns.turns,
+                volume: super::band::volume(&survey.axes),
                 left: side(rows.var),
                 right: side(columns.var),
                 right_is_turned: operands

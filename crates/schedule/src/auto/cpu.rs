@@ -6,15 +6,18 @@ use super::Ambition;
 use super::band::{self, Axis, Band, Kind};
 use super::contraction::Contraction;
 use super::planner::{Plan, Planner};
-use super::survey::{Survey, Team};
+use super::survey::{Crosswise, Survey, Team};
 use super::traffic::{Stride, Touch};
 
 /// The pieces that keep many cores evenly busy.
 const ENOUGH_PIECES: i64 = 256;
+const ENOUGH_TILES: i64 = 32;
 /// The operations that make a piece worth handing out.
 const PIECE_WORK: f64 = 65536.0;
 /// A target of atomics up to this size gets a copy for each piece.
 const MOST_STAGED_BYTES: i64 = 64 * 1024;
+/// The same for a target that every turn goes all through.
+const MOST_SWEPT_BYTES: i64 = 8 << 20;
 const LANES: i64 = 16;
 /// The runs through memory that a reduction of one array reads side by side.
 const RUNS: i64 = 4;
@@ -32,6 +35,7 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         &|planner| contract(planner, contraction.as_ref()?),
         &|planner| down_columns(planner, &survey).filter(|_| ambitious),
         &|planner| transposition(planner, &survey).filter(|_| ambitious),
+        &|planner| own_copies(planner, &survey).filter(|_| ambitious),
         &|planner| lanes_inside(planner, &survey).filter(|_| ambitious),
         &|planner| lanes_along(planner, &survey, ambitious),
         &|planner| cores_only(planner, &survey),
@@ -171,22 +175,49 @@ fn in_pieces(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<
         ["piece", "turn"],
         if scans { "a piece stays in the cache for both passes" } else { "" },
     )?;
+    bind_with_copies(planner, pieces, &staged)
+}
+
+fn bind_with_copies(planner: &mut Planner, pieces: VarId, staged: &[ArrayId]) -> Option<VarId> {
     planner.bind(pieces, Binding::Cores, "")?;
-    staged.into_iter().try_for_each(|array| {
+    staged.iter().try_for_each(|&array| {
         planner.bound_extents(array)?;
         planner.stage(array, pieces, Memory::Shared, [0, 0], "a core adds up its own part first")
     })?;
     Some(pieces)
 }
 
-/// Lanes share the loops inside each turn, where those run along memory.
-fn lanes_inside(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
-    let kernel = planner.kernel();
-    let cheaper = !survey.teams.is_empty() && survey.team_cost(kernel, LANES / 2) < survey.flat_cost(kernel);
-    (cheaper && survey.method() != Some(Method::Scan)).then_some(())?;
+/// Every turn adds to all of an array, as in a sum over pairs. Atomics would then be slower than one core alone, so each
+/// piece gets a copy, or else the loop stays sequential.
+fn own_copies(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let top = &survey.axes[0];
+    let Kind::Reduces(Method::Atomic, targets) = &top.kind else { return None };
+    let sweeps = |touch: &Touch| {
+        targets.contains(&touch.array())
+            && !touch.indices.iter().any(|index| index.uses(top.var) || index.has_load())
+            && !touch.indices.iter().all(|index| index.as_int().is_some())
+    };
+    let (swept, small) = (survey.arrays_where(sweeps, |_| true), survey.small_targets(planner, MOST_STAGED_BYTES));
+    let (first, mut staged) = (*swept.first()?, survey.small_targets(planner, MOST_SWEPT_BYTES));
+    staged.retain(|array| swept.contains(array) || small.contains(array));
+    if !swept.iter().all(|array| staged.contains(array)) {
+        planner.remark(top.var, &format!("every turn adds to the same elements of `{}`", planner.kernel()[first].name));
+        return bind_teams(planner, survey).map(|()| top.var);
+    }
     band::free_accumulations(planner, &survey.axes)?;
+    bind_teams(planner, survey)?;
+    // Adding a copy back costs about as much as a few dozen turns.
+    let least = if survey.axes.len() == 1 { piece(survey, 128) } else { 128 };
+    let usual = 1 << top.turns.map_or(0, |turns| turns / ENOUGH_PIECES).max(least).ilog2();
+    let length = planner.choose("PIECE", usual, &[32, 512, 4096]).max(1);
+    let (pieces, _) = planner.split(top.var, length, ["piece", "turn"], "")?;
+    bind_with_copies(planner, pieces, &staged)
+}
+
+/// Gives lanes to each of the loops inside a turn that is long enough.
+fn bind_teams(planner: &mut Planner, survey: &Survey) -> Option<()> {
     for team in survey
-        .teams
+        .few_teams()?
         .iter()
         .filter(|team| team.axes.iter().all(|axis| axis.method().is_none_or(|method| method == Method::Tree)))
     {
@@ -203,6 +234,16 @@ fn lanes_inside(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
         let along = planner.collapse(&band::vars(run), "they make one run through memory")?;
         planner.bind(along, Binding::Lanes, "it runs along memory")?;
     }
+    Some(())
+}
+
+/// Lanes share the loops inside each turn, where those run along memory.
+fn lanes_inside(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
+    let kernel = planner.kernel();
+    let cheaper = !survey.teams.is_empty() && survey.team_cost(kernel, LANES / 2) < survey.flat_cost(kernel);
+    (cheaper && survey.method() != Some(Method::Scan)).then_some(())?;
+    band::free_accumulations(planner, &survey.axes)?;
+    bind_teams(planner, survey)?;
     if let ([only], length @ 2..) = (survey.axes.as_slice(), piece(survey, 1) / 16) {
         let (pieces, _) = planner.split(only.var, length, ["piece", "turn"], "")?;
         planner.bind(pieces, Binding::Cores, "its turns are independent")?;
@@ -234,13 +275,9 @@ fn cores_only(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
 
 /// The arrays that run the other way pass through a tile that the first-level cache holds.
 fn transposition(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
-    let (across, arrays) =
-        survey.crosswise(planner.kernel()).filter(|_| survey.method().is_none() && !survey.has_long_loop)?;
+    let Crosswise { across, arrays, outer } = survey.crosswise(planner.kernel())?;
     let tile = planner.choose("TILE", 64, &[16, 32, 64, 128]).max(1);
-    let mut outer = band::vars(&survey.axes);
-    let along = outer.pop()?;
-    outer.retain(|&var| var != across.var);
-    let (x_tiles, x) = planner.split(along, tile, ["tile", "lane"], "")?;
+    let (x_tiles, x) = planner.split(survey.along().var, tile, ["tile", "lane"], "")?;
     let (y_tiles, y) = planner.split(across.var, tile, ["tile", "row"], "")?;
     planner.reorder(&[&outer[..], &[y_tiles, x_tiles, y, x]].concat(), "")?;
     outer.last().into_iter().chain([&y_tiles, &x_tiles]).try_for_each(|&var| planner.bind(var, Binding::Cores, ""))?;
@@ -258,9 +295,13 @@ fn contract(planner: &mut Planner, found: &Contraction) -> Option<VarId> {
     let (height, width) =
         (planner.choose("ROWS", 6, &[4, 6, 8]).max(1), vector * if vector_bytes >= 64 { 4 } else { 2 });
     let slab = planner.choose("DEPTH", 128, &[64, 128, 256]).max(1);
-    let columns = (1024 / found.element_bytes / width).max(1) * width;
+    // A small result gets smaller tiles, so that few lie outside it and each core has some.
+    let at_most = |usual: i64, turns: Option<i64>| turns.map_or(usual, |turns| usual.min(1 << turns.max(1).ilog2()));
+    let columns = (at_most(1024 / found.element_bytes, found.width) / width).max(1) * width;
+    let strips = at_most(16, found.volume.map(|results| results / (columns * height * ENOUGH_TILES)));
+    let strips = at_most(strips, found.height.map(|rows| rows / height));
 
-    let (y_tiles, rows) = planner.split(found.rows, height * 16, ["tile", "rows"], "")?;
+    let (y_tiles, rows) = planner.split(found.rows, height * strips, ["tile", "rows"], "")?;
     let (y_strips, own_rows) =
         planner.split(rows, height, ["strip", "own"], &format!("{height} by {width} results stay in registers"))?;
     let (x_tiles, columns) = planner.split(found.columns, columns, ["tile", "columns"], "")?;

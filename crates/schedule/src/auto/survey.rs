@@ -13,6 +13,8 @@ use super::traffic::{self, Stride, Touch};
 const BYTES_AN_OPERATION: f64 = 0.1;
 /// A local above this size will not stay in one thread's registers.
 const LARGE_LOCAL: i64 = 1024;
+/// Each step on a team looks at the whole nest, so the time for all grows with the square of their number.
+const MOST_TEAMS: usize = 128;
 
 pub struct Survey {
     /// The band, in the order that suits memory: the last runs along it.
@@ -35,6 +37,14 @@ pub struct Team {
     pub turns: i64,
     /// Its share of [`Survey::work`].
     pub work: f64,
+}
+
+/// Arrays that run along another loop of the band than its last.
+pub struct Crosswise {
+    pub across: Axis,
+    pub arrays: Vec<ArrayId>,
+    /// The band without those two loops.
+    pub outer: Vec<VarId>,
 }
 
 impl Team {
@@ -142,6 +152,11 @@ impl Survey {
         true
     }
 
+    /// The teams, unless they are too many to be given threads or lanes.
+    pub fn few_teams(&self) -> Option<&[Team]> {
+        (self.teams.len() <= MOST_TEAMS).then_some(&self.teams)
+    }
+
     /// The loop that runs along memory.
     pub fn along(&self) -> &Axis {
         &self.axes[self.axes.len() - 1]
@@ -193,15 +208,16 @@ impl Survey {
         padded.sum::<f64>() + (self.work - shared).max(0.0) * width as f64
     }
 
-    /// Another loop of the band, if some arrays run along that one instead; and those arrays.
-    pub fn crosswise(&self, kernel: &Kernel) -> Option<(Axis, Vec<ArrayId>)> {
-        let (along, others) = self.axes.split_last()?;
+    /// Another loop of the band, if some arrays run along that one instead and a tile could turn them.
+    pub fn crosswise(&self, kernel: &Kernel) -> Option<Crosswise> {
+        let (along, others) = self.axes.split_last().filter(|_| self.method().is_none() && !self.has_long_loop)?;
         let candidates = others.iter().filter(|axis| axis.is_at_least(16) && along.is_at_least(16));
-        candidates.rev().find_map(|axis| {
+        candidates.rev().find_map(|across| {
             let clashes =
-                |touch: &Touch| touch.stride(kernel, along.var).is_far() && touch.stride(kernel, axis.var).is_near();
+                |touch: &Touch| touch.stride(kernel, along.var).is_far() && touch.stride(kernel, across.var).is_near();
             let arrays = self.arrays_where(clashes, clashes);
-            (!arrays.is_empty()).then(|| (axis.clone(), arrays))
+            let outer = band::vars(others).into_iter().filter(|&var| var != across.var).collect();
+            (!arrays.is_empty()).then(|| Crosswise { across: across.clone(), arrays, outer })
         })
     }
 
@@ -290,5 +306,8 @@ impl Survey {
 
     pub fn remark_on_serial_loops(&self, planner: &mut Planner) {
         self.serial.iter().for_each(|(var, why)| planner.remark(*var, why));
+        if self.few_teams().is_none() {
+            planner.remark(self.teams[0].along(), &format!("it is one of more than {MOST_TEAMS} loops in one turn"));
+        }
     }
 }

@@ -17,7 +17,7 @@ const LARGEST_BLOCK: i64 = 1024;
 
 /// The threads that should share one turn.
 fn width(survey: &Survey) -> Option<i64> {
-    let main = survey.teams.iter().max_by(|a, b| a.work.total_cmp(&b.work))?;
+    let main = survey.few_teams()?.iter().max_by(|a, b| a.work.total_cmp(&b.work))?;
     let constant = main.axes.iter().all(|axis| axis.constant.is_some());
     let reduces = survey.teams.iter().any(|team| team.axes.iter().any(|axis| axis.method().is_some()));
     let few_rows = band::volume(&survey.axes).is_some_and(|rows| rows < 8 * ENOUGH_BLOCKS);
@@ -140,7 +140,7 @@ pub fn in_one_block(planner: &mut Planner, var: VarId) -> bool {
         return false;
     };
     let is_small = |team: &Team| band::volume(&team.axes).is_some_and(|turns| turns <= 2 * LARGEST_BLOCK);
-    if !survey.teams.iter().all(is_small) {
+    if !survey.few_teams().is_some_and(|teams| teams.iter().all(is_small)) {
         return false;
     }
     let width = survey.teams.iter().map(|team| team.turns).max().unwrap_or(1).min(LARGEST_BLOCK);

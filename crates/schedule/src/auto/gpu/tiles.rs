@@ -5,9 +5,9 @@ use loopglass_ir::{Binding, Limit, Memory, Unroll, VarId};
 use super::super::band;
 use super::super::contraction::Contraction;
 use super::super::planner::Planner;
-use super::super::survey::Survey;
+use super::super::survey::{Crosswise, Survey};
 use super::flat::{LIGHT, along_reason, turns_a_thread};
-use super::{bind_outer, join};
+use super::{ENOUGH_THREADS, bind_outer, join};
 
 /// A block covers several rows, and a thread several neighbouring rows or planes, so that the caches and the registers keep what
 /// rows share.
@@ -61,17 +61,13 @@ pub fn stencil(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarI
 
 /// The arrays that run the other way pass through a padded tile in shared memory.
 pub fn transposition(planner: &mut Planner, survey: &Survey, taken: u8) -> Option<VarId> {
-    let (across, arrays) =
-        survey.crosswise(planner.kernel()).filter(|_| survey.method().is_none() && !survey.has_long_loop)?;
+    let Crosswise { across, arrays, outer } = survey.crosswise(planner.kernel())?;
     let bytes: usize = arrays.iter().map(|&array| planner.kernel()[array].ty.bytes()).sum();
     let large = bytes <= 4 && across.is_at_least(128) && survey.along().is_at_least(128);
     let tile = planner.choose("TILE", if large { 64 } else { 32 }, &[32, 64]).max(1);
     let height = planner.choose("HEIGHT", 8, &[4, 8, 16]).max(1);
-    let mut outer = band::vars(&survey.axes);
-    let along = outer.pop()?;
-    outer.retain(|&var| var != across.var);
 
-    let (x_blocks, x) = planner.split(along, tile, ["block", "thread"], "")?;
+    let (x_blocks, x) = planner.split(survey.along().var, tile, ["block", "thread"], "")?;
     let (y_blocks, rows) = planner.split(across.var, tile, ["block", "tile"], "")?;
     let (own, y) = planner.split(rows, height, ["turn", "thread"], "")?;
     planner.reorder(&[&outer[..], &[y_blocks, x_blocks, y, x, own]].concat(), "")?;
@@ -111,6 +107,8 @@ pub fn rows(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
 /// A block of 16 by 16 threads keeps a tile of results in registers, and walks the depth through shared memory.
 pub fn contraction(planner: &mut Planner, found: &Contraction) -> Option<VarId> {
     const SIDE: i64 = 16;
+    // With fewer results, nearly all of the device would have no tile.
+    found.volume.is_none_or(|results| results >= 2 * ENOUGH_THREADS).then_some(())?;
     let vector = (16 / found.element_bytes).clamp(1, 4);
     let wide = found.element_bytes >= 8;
     let height = planner.choose("ROWS", 8, &[4, 8]).max(1);
