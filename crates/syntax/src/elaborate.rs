@@ -8,6 +8,7 @@ mod builtins;
 mod calls;
 mod code;
 mod exprs;
+mod formulas;
 mod literals;
 mod locals;
 mod operators;
@@ -19,14 +20,24 @@ mod terms;
 use loopglass_ir::{Diagnostic, Expr, Function, Kernel, Name, Named, Span, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::report::MOST_ERRORS;
 use crate::{Signature, ast};
 use locals::Table;
 use scope::{Frame, Meaning};
 
 pub use scope::defined_twice;
 
+pub fn is_built_in(name: &str) -> bool {
+    builtins::names().any(|known| known == name)
+        || scope::named_number(name).is_some()
+        || matches!(name, "promote" | "floating")
+}
+
 /// Inlining may multiply a kernel's size. It stops at this many expressions and statements beyond the file's length.
 const MOST_WORK: usize = 500_000;
+
+/// Work stops after this many errors. It is more than are reported, since each use of a function repeats its errors.
+const MOST_FAILURES: usize = 10 * MOST_ERRORS;
 
 /// Why something could not be elaborated; `None` if that was reported before.
 pub struct Failure(Option<Box<Diagnostic>>);
@@ -55,6 +66,8 @@ pub struct Elaborator<'a> {
     tables: Vec<Table>,
     /// For each `let` that depends on sizes and scalar arguments alone: its value in those, and that value's size.
     fixed: FxHashMap<VarId, (Expr, usize)>,
+    /// The names of the `let`s and `var`s that are `f64` only because nothing gave their literals a type.
+    untyped: FxHashSet<Span>,
     /// The definitions that are being expanded, by the place of their names.
     expanding: Vec<Span>,
     inlined: FxHashSet<Span>,
@@ -78,6 +91,7 @@ impl<'a> Elaborator<'a> {
             constants: FxHashMap::default(),
             tables: Vec::new(),
             fixed: FxHashMap::default(),
+            untyped: FxHashSet::default(),
             expanding: Vec::new(),
             inlined: FxHashSet::default(),
             loops: 0,
@@ -113,6 +127,7 @@ impl<'a> Elaborator<'a> {
         // Everything at the limit on depth fails alike, and one error says it all.
         let (too_deep, mut seen) = (too_deep(Span::NONE).0.map(|error| error.message), false);
         self.errors.retain(|error| Some(&error.message) != too_deep.as_ref() || !std::mem::replace(&mut seen, true));
+        self.errors.truncate(MOST_ERRORS);
         if self.errors.is_empty() { Ok(value) } else { Err(self.errors) }
     }
 
@@ -135,7 +150,7 @@ impl<'a> Elaborator<'a> {
 
     fn spend(&mut self, work: usize, span: Span) -> Outcome<()> {
         let most = MOST_WORK + self.file.bytes;
-        if self.work > most {
+        if self.work > most || self.errors.len() >= MOST_FAILURES {
             return Err(Failure(None));
         }
         self.work += work;

@@ -34,7 +34,7 @@ const SINGLES: &str = "+-*/%&|^~<>=()[]{},:.@";
 
 /// The tokens of a file, ending in [`Kind::Eof`].
 pub fn tokens(text: &str) -> Vec<Token<'_>> {
-    join_lines(&scan(text))
+    join_lines(scan(text))
 }
 
 fn starts_word(c: char) -> bool {
@@ -111,21 +111,21 @@ fn number_length(rest: &str) -> usize {
 }
 
 /// Drops the line ends inside round or square brackets, after an operator, a comma or `=`, and before `else`.
-fn join_lines<'a>(tokens: &[Token<'a>]) -> Vec<Token<'a>> {
-    let nesting = bracket_steps(tokens);
-    let mut kept: Vec<Token> = Vec::with_capacity(tokens.len());
-    let mut depth = 0;
-    for (token, step) in tokens.iter().zip(nesting) {
+fn join_lines(mut tokens: Vec<Token<'_>>) -> Vec<Token<'_>> {
+    let (mut depth, mut kept) = (0, 0);
+    for (at, step) in bracket_steps(&tokens).into_iter().enumerate() {
+        let (token, last) = (tokens[at], tokens[..kept].last());
+        let is_line_end = |token: &Token| token.kind == Kind::End && token.text != ";";
         depth += i64::from(step);
-        if token.kind == Kind::End && token.text != ";" && (depth > 0 || kept.last().is_none_or(needs_no_end)) {
+        if is_line_end(&token) && (depth > 0 || last.is_none_or(needs_no_end)) {
             continue;
         }
-        if token.text == "else" {
-            kept.pop_if(|last| last.kind == Kind::End && last.text != ";");
-        }
-        kept.push(*token);
+        kept -= usize::from(token.text == "else" && last.is_some_and(is_line_end));
+        tokens[kept] = token;
+        kept += 1;
     }
-    kept
+    tokens.truncate(kept);
+    tokens
 }
 
 fn needs_no_end(last: &Token) -> bool {

@@ -11,6 +11,7 @@
 
 mod ast;
 mod elaborate;
+mod foreign;
 mod items;
 mod lexer;
 mod parser;
@@ -26,6 +27,7 @@ use elaborate::Elaborator;
 pub use items::{
     Argument, Case, Constant, Expectation, Given, Parameter, Rule, ScheduleBlock, Setting, Shape, Signature, Source,
 };
+pub use parser::MOST_BYTES;
 pub use report::{nearest, render};
 
 /// A source file whose syntax is sound, and whose schedules, cases and expectations name kernels that exist.
@@ -41,6 +43,11 @@ pub struct File {
 /// Reads a file, or gives its errors in the order of the text.
 pub fn parse(text: &str) -> Result<File, Vec<Diagnostic>> {
     resolve::resolve(parser::parse(text)?)
+}
+
+/// Whether the language gives this name to a function or a number. A kernel's own names may hide it.
+pub fn is_built_in(name: &str) -> bool {
+    elaborate::is_built_in(name)
 }
 
 impl File {

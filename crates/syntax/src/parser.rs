@@ -11,9 +11,10 @@ use loopglass_ir::{Diagnostic, Named, Span, print};
 
 use crate::ast;
 use crate::lexer::{self, Kind, Token};
-use crate::report::suggest;
+use crate::report::{MOST_ERRORS, suggest};
 
-const MOST_MEBIBYTES: usize = 16;
+/// The most that a source may hold.
+pub const MOST_BYTES: usize = 4 << 20;
 
 /// The error is already recorded.
 struct Failed;
@@ -31,8 +32,8 @@ struct Parser<'a> {
 }
 
 pub fn parse(text: &str) -> Result<ast::File, Vec<Diagnostic>> {
-    if text.len() > MOST_MEBIBYTES << 20 {
-        let error = Diagnostic::new(format!("the source is larger than {MOST_MEBIBYTES} MiB"));
+    if text.len() > MOST_BYTES {
+        let error = Diagnostic::new(format!("the source is larger than {} MiB", MOST_BYTES >> 20));
         return Err(vec![error.help("pass large tables as arrays")]);
     }
     let mut parser =
@@ -91,6 +92,12 @@ impl<'a> Parser<'a> {
         if !self.abandoned && self.errors.last().is_none_or(|last| place(last) != place(&error)) {
             self.errors.push(error);
         }
+        if self.errors.len() == MOST_ERRORS { self.abandon() } else { Failed }
+    }
+
+    fn abandon(&mut self) -> Failed {
+        self.abandoned = true;
+        self.at = self.tokens.len() - 1;
         Failed
     }
 
@@ -116,7 +123,14 @@ impl<'a> Parser<'a> {
             "+" | "-" | "*" | "and" | "or" if wanted == "a statement" => {
                 error.help("to go on with the line before, end that line with the operator")
             }
-            "?" => error.help("choose with `if c { a } else { b }`"),
+            "?" | "if" => error.help("choose a value with `if c { a } else { b }`"),
+            ":" if wanted == "`{`" => error.help("a block stands between `{` and `}`"),
+            ":" if matches!(wanted, "an expression" | "`,` or `]`") => error
+                .help("there are no slices: write a loop, or `a[i]` for the part of `a` with its first index fixed"),
+            "." => {
+                error.help("there are no fields or modules: write `sqrt(x)`, and name sizes in the kernel's heading")
+            }
+            "+" | "-" if self.ahead(1).text == token.text => error.help(format!("write `{}= 1`", token.text)),
             "elif" => error.help("write `else if`"),
             "\u{2212}" | "\u{2013}" => error.help("this looks like `-` but is another character"),
             "'" | "\u{201c}" | "\u{201d}" => error.help("text stands between plain double quotes"),
@@ -208,9 +222,7 @@ impl<'a> Parser<'a> {
     fn too_deep(&mut self) -> Failed {
         let error = Diagnostic::new(format!("this is nested more than {} levels deep", ast::DEEPEST));
         self.fail(error.label(self.peek().span, "").help("give inner parts a name with `let`"));
-        self.abandoned = true;
-        self.at = self.tokens.len() - 1;
-        Failed
+        self.abandon()
     }
 
     /// `{`, lines, `}`. A line at fault is skipped.
@@ -249,6 +261,9 @@ impl<'a> Parser<'a> {
 
     /// Skips what is left of the line that began at token `start`, with the blocks that it opens.
     fn skip_line(&mut self, start: usize) {
+        if self.abandoned {
+            return;
+        }
         let step = |token: &Token| i64::from(token.text == "{") - i64::from(token.text == "}");
         let mut open: i64 = self.tokens[start..self.at].iter().map(step).sum();
         while self.peek().kind != Kind::Eof && !self.sees_block_item() && (open > 0 || !self.sees_line_end()) {

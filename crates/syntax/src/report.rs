@@ -5,6 +5,10 @@ use loopglass_ir::Diagnostic;
 
 /// Errors past this many are only counted.
 const MOST_SHOWN: usize = 20;
+/// Errors past this many are not looked for.
+pub(crate) const MOST_ERRORS: usize = 100;
+/// How much of a long line is kept after the last place that an error points to.
+const MOST_TRAILING: usize = 1000;
 
 /// The errors as rustc would show them, with a line end after each. `text` is the source that their spans are in.
 pub fn render(diagnostics: &[Diagnostic], path: &str, text: &str, colour: bool) -> String {
@@ -12,7 +16,8 @@ pub fn render(diagnostics: &[Diagnostic], path: &str, text: &str, colour: bool) 
     let shown = diagnostics.iter().take(MOST_SHOWN);
     let mut parts: Vec<String> = shown.map(|error| renderer.render(&[group(error, path, text)]) + "\n").collect();
     if diagnostics.len() > MOST_SHOWN {
-        parts.push(format!("and {} more errors\n", diagnostics.len() - MOST_SHOWN));
+        let at_least = if diagnostics.len() >= MOST_ERRORS { "at least " } else { "" };
+        parts.push(format!("and {at_least}{} more errors\n", diagnostics.len() - MOST_SHOWN));
     }
     parts.join("\n")
 }
@@ -21,17 +26,20 @@ fn group<'a>(error: &'a Diagnostic, path: &'a str, text: &'a str) -> Group<'a> {
     let shown = text.strip_prefix('\u{feff}').unwrap_or(text);
     let place = |offset: u32| shown.floor_char_boundary((offset as usize).saturating_sub(text.len() - shown.len()));
     let labels = error.labels.iter().filter(|label| !label.span.is_none());
-    let marks: Vec<_> = labels
-        .enumerate()
-        .map(|(position, label)| {
-            let kind = if position == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
-            let range = place(label.span.start)..place(label.span.end.max(label.span.start));
-            kind.span(range).label((!label.text.is_empty()).then_some(label.text.as_str()))
-        })
-        .collect();
+    let ranges = labels.map(|label| (place(label.span.start)..place(label.span.end.max(label.span.start)), label));
+    let ranges: Vec<_> = ranges.collect();
     let mut group = Group::with_title(Level::ERROR.primary_title(&error.message));
-    if !marks.is_empty() {
-        group = group.element(Snippet::source(shown).path(path).annotations(marks));
+    let (first, last) = (ranges.iter().map(|own| own.0.start).min(), ranges.iter().map(|own| own.0.end).max());
+    if let Some((first, last)) = first.zip(last) {
+        // The renderer's work grows with the text that it is given, so it gets only the lines that it may show.
+        let start = shown[..first].rfind('\n').map_or(0, |at| at + 1);
+        let line = 1 + shown[..start].bytes().filter(|&byte| byte == b'\n').count();
+        let lines = &shown[start..shown.floor_char_boundary(last + MOST_TRAILING)];
+        let marks = ranges.into_iter().enumerate().map(|(position, (range, label))| {
+            let kind = if position == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+            kind.span(range.start - start..range.end - start).label((!label.text.is_empty()).then_some(&*label.text))
+        });
+        group = group.element(Snippet::source(lines).line_start(line).path(path).annotations(marks));
     }
     group
         .elements(error.notes.iter().map(|note| Level::NOTE.message(note)))

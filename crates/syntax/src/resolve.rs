@@ -164,7 +164,11 @@ fn add_setting<'a>(
             .label(first.span, "first here")
             .into());
     }
-    let value = elaborator.given(written)?;
+    let value = match elaborator.given(written)? {
+        // `n = 1e6` is how people write a count. A float scalar takes such an integer exactly.
+        Given::Float(value) if value.fract() == 0.0 && (1.0..9e15).contains(&value) => Given::Int(value as i128),
+        value => value,
+    };
     let parameter = kernel.parameters.iter().find(|parameter| parameter.name == *name);
     let argument = kernel.arguments.iter().find(|argument| argument.name == *name);
     let (fits, wanted) = match (parameter.map(|parameter| parameter.default), argument.map(|argument| argument.rank)) {

@@ -5,8 +5,9 @@ use loopglass_ir::{Named, Op, Scalar, Span};
 use super::literals::Literal;
 use super::operators::Operand;
 use super::terms::{Form, Reduction, Term, Ty};
-use super::{Elaborator, Outcome, at};
+use super::{Elaborator, Outcome, at, formulas};
 use crate::ast::{self, ExprKind};
+use crate::foreign;
 use crate::report::{count, suggest};
 
 /// Each function's operation and number of arguments. `min` and `max` take more too.
@@ -41,7 +42,13 @@ const REDUCTIONS: [(&str, Op); 6] =
     [("sum", Op::Add), ("prod", Op::Mul), ("min", Op::Min), ("max", Op::Max), ("any", Op::BitOr), ("all", Op::BitAnd)];
 
 pub fn names<'n>() -> impl Iterator<Item = &'n str> {
-    FUNCTIONS.iter().map(|(name, ..)| *name).chain(REDUCTIONS.iter().map(|(name, _)| *name))
+    let formulas = formulas::public().map(|function| &*function.name.name);
+    FUNCTIONS.iter().map(|(name, ..)| *name).chain(REDUCTIONS.iter().map(|(name, _)| *name)).chain(formulas)
+}
+
+/// The operation of a function that is no formula, and its number of arguments.
+pub fn primitive(name: &str) -> Option<(Op, usize)> {
+    FUNCTIONS.iter().find(|(known, ..)| *known == name).map(|&(_, op, wanted)| (op, wanted))
 }
 
 pub fn need_arguments(name: &str, wanted: usize, given: usize, span: Span) -> Outcome<()> {
@@ -53,6 +60,13 @@ pub fn need_arguments(name: &str, wanted: usize, given: usize, span: Span) -> Ou
 
 impl<'a> Elaborator<'a> {
     pub(super) fn built_in(&mut self, name: &Named, arguments: &'a [ast::Expr], span: Span) -> Outcome<Term> {
+        if primitive(&name.name).is_none()
+            && let Some(function) = formulas::public().find(|function| function.name.name == name.name)
+        {
+            need_arguments(&name.name, function.parameters.len(), arguments.len(), span)?;
+            let operands = self.operands(arguments)?;
+            return self.formula(function, operands, span);
+        }
         let op = self.built_in_op(name, arguments.len(), span)?;
         if op == Op::Bitcast {
             return self.bitcast(&arguments[0], &arguments[1], span);
@@ -62,26 +76,30 @@ impl<'a> Elaborator<'a> {
     }
 
     fn built_in_op(&self, Named { name, span: place }: &Named, given: usize, span: Span) -> Outcome<Op> {
-        let function = FUNCTIONS.iter().find(|(known, ..)| *known == &**name);
-        match function {
-            Some(&(_, op @ (Op::Min | Op::Max), _)) if given >= 2 => Ok(op),
+        match primitive(name) {
+            Some((op @ (Op::Min | Op::Max), _)) if given >= 2 => Ok(op),
             _ if REDUCTIONS.iter().any(|(known, _)| *known == &**name) => {
                 let error = at(span, format!("`{name}` needs a loop to run over"));
                 Err(error.help(format!("write `{name}(a[k] for k in 0..n)`")).into())
             }
-            Some(&(_, op, wanted)) => need_arguments(name, wanted, given, span).map(|()| op),
+            Some((op, wanted)) => need_arguments(name, wanted, given, span).map(|()| op),
             None if self.file.kernel(name).is_some() => {
                 let error = at(*place, format!("`{name}` is a kernel, which gives no value"));
                 Err(error.help("call it as a statement, with a `var` for each `out` argument").into())
             }
             None => {
+                let error = at(*place, format!("unknown function `{name}`"));
                 let candidates = self.candidates().chain(names()).chain(Scalar::ALL.map(Scalar::name));
-                Err(suggest(at(*place, format!("unknown function `{name}`")), name, candidates).into())
+                Err(match foreign::function(name) {
+                    Some(help) => error.help(help),
+                    None => suggest(error, name, candidates),
+                }
+                .into())
             }
         }
     }
 
-    fn apply_built_in(&mut self, op: Op, mut operands: Vec<Operand>, span: Span) -> Outcome<Term> {
+    pub(super) fn apply_built_in(&mut self, op: Op, mut operands: Vec<Operand>, span: Span) -> Outcome<Term> {
         match op {
             Op::Min | Op::Max => {
                 let first = operands.remove(0);

@@ -208,7 +208,7 @@ impl<'a> Elaborator<'a> {
             return Ok(Given::Type(ty));
         }
         if let ExprKind::Call(name, types) = &expr.kind
-            && &*name.name == "promote"
+            && matches!(&*name.name, "promote" | "floating")
             && let [first, rest @ ..] = types.as_slice()
             && let Given::Type(first) = self.given(first)?
         {
@@ -216,9 +216,11 @@ impl<'a> Elaborator<'a> {
                 Given::Type(ty) if (so_far == Scalar::Bool) != (ty == Scalar::Bool) => Ok(ty.max(so_far)),
                 Given::Type(ty) => super::operators::widen(so_far, ty)
                     .ok_or_else(|| at(next.span, format!("`{so_far}` and `{ty}` have no common type")).into()),
-                _ => Err(at(next.span, "`promote` takes types").into()),
+                _ => Err(at(next.span, format!("`{}` takes types", name.name)).into()),
             };
-            return rest.iter().try_fold(first, widen).map(Given::Type);
+            let ty: Outcome<Scalar> = rest.iter().try_fold(first, widen);
+            let is_floating = &*name.name == "floating";
+            return ty.map(|ty| Given::Type(if is_floating && !ty.is_float() { Scalar::F64 } else { ty }));
         }
         let term = self.operand(expr)?.term;
         if let Some(Literal::Int(value)) = term.as_literal() {

@@ -72,8 +72,24 @@ impl<'a> Elaborator<'a> {
         let term = self.operand(value)?.term;
         match ty {
             Some(ty) => self.assigned(term, ty, value.span).map(Term::Typed),
-            None => Ok(term),
+            None => {
+                self.untyped.extend((term.ty() == Ty::Float).then_some(local.name.span));
+                Ok(term)
+            }
         }
+    }
+
+    /// The name of a local in `value` that is `f64` for want of a type.
+    pub(super) fn untyped_local(&self, value: &Term) -> Option<Named> {
+        let Term::Typed(code) = value else { return None };
+        let mut found = None;
+        code.expr.each(&mut |part| {
+            let name = part.as_var().map(|var| &self.kernel[var].name);
+            let name = name.or(part.as_load().map(|load| &self.kernel[load.array].name));
+            let declared = name.and_then(|name| self.local(name)).map(|(declared, _)| declared);
+            found = found.or(declared.filter(|declared| self.untyped.contains(&declared.span)));
+        });
+        found.cloned()
     }
 
     fn cells(&mut self, local: &'a ast::Local, value: &'a ast::Expr) -> Outcome<Cells> {

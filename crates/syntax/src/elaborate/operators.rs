@@ -159,6 +159,11 @@ impl Elaborator<'_> {
             Op::Eq | Op::Ne | Op::BitAnd | Op::BitOr | Op::BitXor if both(Ty::is_bool) => {
                 self.test(op, operands, Scalar::Bool, span)
             }
+            Op::BitXor if operands.iter().any(|operand| operand.term.ty().is_float()) => {
+                Err(at(span, "`^` is the exclusive or of integers, and this has a float")
+                    .help("a power is `a ** b`")
+                    .into())
+            }
             Op::BitAnd | Op::BitOr | Op::BitXor => {
                 operands.iter().try_for_each(Operand::need_integer)?;
                 self.numeric(op, operands, span)

@@ -7,6 +7,7 @@ use super::literals::Literal;
 use super::terms::Term;
 use super::{Elaborator, Failure, Outcome, at};
 use crate::ast::{self, Global};
+use crate::foreign;
 use crate::report::{nearest, suggest};
 
 #[derive(Clone)]
@@ -139,12 +140,15 @@ impl<'a> Elaborator<'a> {
         self.find(name, span)?.ok_or_else(|| self.unknown(name, span).into())
     }
 
-    fn unknown(&self, name: &str, span: Span) -> Diagnostic {
+    pub(super) fn unknown(&self, name: &str, span: Span) -> Diagnostic {
         if super::builtins::names().any(|function| function == name) {
             return at(span, format!("`{name}` is a function, not a value")).help(format!("call it: `{name}(..)`"));
         }
         let error = Diagnostic::new(format!("unknown name `{name}`")).label(span, "not found in this scope");
-        suggest(error, name, self.candidates().chain(["pi", "inf", "nan", "true", "false"]))
+        match foreign::value(name) {
+            Some(help) => error.help(help),
+            None => suggest(error, name, self.candidates().chain(["pi", "inf", "nan", "true", "false"])),
+        }
     }
 
     /// How many names a misspelt one is compared with. Only the first errors are shown, so the rest get none.
@@ -175,12 +179,8 @@ impl<'a> Elaborator<'a> {
             Some(Meaning::Type(ty)) => Ok(ty),
             Some(_) => Err(at(*span, format!("`{name}` is not a type")).into()),
             None => {
-                let foreign = [("float", "f32"), ("float32", "f32"), ("double", "f64"), ("float64", "f64")]
-                    .into_iter()
-                    .chain([("half", "f16"), ("int", "i32"), ("int32", "i32"), ("long", "i64"), ("int64", "i64")])
-                    .find_map(|(other, ours)| (other == &**name).then_some(ours));
                 let types = Scalar::ALL.map(Scalar::name);
-                let help = match foreign.or(nearest(name, types)) {
+                let help = match foreign::scalar(name).or(nearest(name, types)) {
                     Some(ours) => format!("did you mean `{ours}`?"),
                     None => format!("the types are {}; a kernel may declare `<{name} = f32>`", types.join(", ")),
                 };
@@ -190,14 +190,18 @@ impl<'a> Elaborator<'a> {
     }
 }
 
+pub fn named_number(name: &str) -> Option<f64> {
+    match name {
+        "pi" => Some(std::f64::consts::PI),
+        "inf" => Some(f64::INFINITY),
+        "nan" => Some(f64::NAN),
+        _ => None,
+    }
+}
+
 fn built_in<'a>(name: &str, span: Span) -> Option<Meaning<'a>> {
-    let value = match name {
-        "pi" => std::f64::consts::PI,
-        "inf" => f64::INFINITY,
-        "nan" => f64::NAN,
-        _ => return Scalar::from_name(name).map(Meaning::Type),
-    };
-    Some(Meaning::Value(Term::Literal(Literal::Float(value), span), Role::Constant))
+    let number = |value| Meaning::Value(Term::Literal(Literal::Float(value), span), Role::Constant);
+    named_number(name).map(number).or_else(|| Scalar::from_name(name).map(Meaning::Type))
 }
 
 pub fn defined_twice(name: &Named, first: Span) -> Diagnostic {

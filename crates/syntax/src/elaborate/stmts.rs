@@ -12,6 +12,7 @@ use super::scope::{Meaning, Role};
 use super::terms::{Level, nest};
 use super::{Elaborator, Outcome, at};
 use crate::ast::{self, ExprKind};
+use crate::foreign;
 use crate::report::{count, suggest};
 
 /// The error for a write to something that is not writable.
@@ -121,7 +122,12 @@ impl<'a> Elaborator<'a> {
 
     fn target(&mut self, expr: &'a ast::Expr, out: &mut Vec<Stmt>) -> Outcome<Access> {
         let (name, indices) = as_place(expr).ok_or_else(|| at(expr.span, "this cannot be assigned to"))?;
-        let meaning = self.lookup(&name.name, name.span)?;
+        let meaning = self.find(&name.name, name.span)?.ok_or_else(|| {
+            let declared = if indices.is_empty() { " = .." } else { ": f32[..]" };
+            let mut error = self.unknown(&name.name, name.span);
+            error.help.get_or_insert(format!("a new local is declared: `var {}{declared}`", name.name));
+            error
+        })?;
         let rank = self.rank(&meaning);
         let mut view = match meaning {
             Meaning::View(view) if view.writable => view,
@@ -241,11 +247,11 @@ impl<'a> Elaborator<'a> {
             }
             _ => {
                 let error = at(*span, format!("unknown kernel `{name}`"));
-                Err(suggest(
-                    error,
-                    name,
-                    self.file.kernel_names().chain(["print", "require"]).take(self.most_candidates()),
-                )
+                let candidates = self.file.kernel_names().chain(["print", "require"]).take(self.most_candidates());
+                Err(match foreign::function(name) {
+                    Some(help) => error.help(help),
+                    None => suggest(error, name, candidates),
+                }
                 .into())
             }
         }

@@ -3,7 +3,7 @@
 //! In `x * (0.5 * i)` the bracket has no type until `x` gives it one. Such a value stays a small tree, with typed code
 //! at its leaves, until [`Elaborator::fix`] is told its type.
 
-use loopglass_ir::{Access, Expr, Loop, Name, Op, Scalar, Span, Stmt, StmtKind, Value, number};
+use loopglass_ir::{Access, Expr, Loop, Name, Named, Op, Scalar, Span, Stmt, StmtKind, Value, number};
 
 use super::code::Code;
 use super::literals::Literal;
@@ -313,6 +313,14 @@ impl Elaborator<'_> {
             _ if ty.is_float() => format!("`{ty}(..)` rounds it"),
             _ => format!("`{ty}(..)` cuts it toward zero"),
         };
-        Err(at(span, format!("{own} cannot be assigned to `{ty}` without a cast")).help(help).into())
+        let error = at(span, format!("{own} cannot be assigned to `{ty}` without a cast"));
+        let (error, help) = match self.untyped_local(&term).filter(|_| ty.is_float()) {
+            Some(Named { name, span }) => (
+                error.label(span, "this is `f64`, as nothing gives its literals a type"),
+                format!("declare it as `{name}: {ty}`; or {help}"),
+            ),
+            None => (error, help),
+        };
+        Err(error.help(help).into())
     }
 }

@@ -169,9 +169,14 @@ impl Parser<'_> {
             lets.push(self.nested(Self::stmt)?);
             self.skip_ends();
         }
-        if matches!(self.peek().text, "var" | "for" | "while" | "return") && self.ahead(1).kind == Kind::Word {
+        let is_return = self.sees("return") && matches!(self.ahead(1).kind, Kind::Word | Kind::Number);
+        if is_return || matches!(self.peek().text, "var" | "for" | "while") {
+            let help = match is_return {
+                true => "leave out `return`",
+                false => "for loops, use `sum(..)` and its like, or call a kernel that has an `out` argument",
+            };
             let note = "a block that gives a value holds only `let`s and then that value";
-            return Err(self.fail(self.unexpected("`let` or an expression").note(note)));
+            return Err(self.fail(self.unexpected("`let` or an expression").note(note).help(help)));
         }
         let value = self.expr()?;
         self.skip_ends();

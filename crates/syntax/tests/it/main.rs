@@ -109,5 +109,16 @@ fn inlining_that_doubles_at_every_level_is_refused() {
 
 #[test]
 fn a_file_past_the_limit_is_refused() {
-    assert_eq!(only_error(&" ".repeat((16 << 20) + 1)), "the source is larger than 16 MiB");
+    assert_eq!(only_error(&" ".repeat((4 << 20) + 1)), "the source is larger than 4 MiB");
+}
+
+#[test]
+fn a_flood_of_errors_is_cut_short_and_shown_at_its_own_lines() {
+    for (line, mark) in [("$ )\n", "k.lg:21:1"), ("$;", "k.lg:2:39"), ("y = z\n", "k.lg:21:5")] {
+        let text = kernel_of(&line.repeat(5000));
+        let errors = typed(&text).unwrap_err();
+        assert_eq!(errors.len(), 100);
+        let shown = loopglass_syntax::render(&errors, "k.lg", &text, false);
+        assert!(shown.contains(mark) && shown.ends_with("and at least 80 more errors\n"), "{shown}");
+    }
 }

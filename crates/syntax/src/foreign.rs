@@ -1,0 +1,54 @@
+//! Names that newcomers bring from C, Fortran and NumPy, and what to write in their place.
+
+use loopglass_ir::Scalar;
+
+/// Our name for a type.
+pub fn scalar(name: &str) -> Option<&'static str> {
+    match name {
+        "float" | "real" => Some("f32"),
+        "double" => Some("f64"),
+        "half" => Some("f16"),
+        "int" | "integer" => Some("i32"),
+        "long" | "size_t" => Some("i64"),
+        "uint" | "unsigned" => Some("u32"),
+        _ => {
+            let short = name.trim_end_matches("_t").replace("uint", "u").replace("int", "i").replace("float", "f");
+            Scalar::from_name(&short).map(Scalar::name)
+        }
+    }
+}
+
+/// Advice for a call of a function that does not exist.
+pub fn function(name: &str) -> Option<String> {
+    let ours = match name {
+        "len" | "size" | "length" | "shape" => {
+            return Some("an array's extents have the names that the heading gives them, as `n` in `x: f32[n]`".into());
+        }
+        "zeros" => return Some("a local array is declared as `var w: f32[n]`, and starts as zeros".into()),
+        "rand" | "randn" => return Some("`random(stream, counter)` gives an `f64` in [0, 1)".into()),
+        "dot" => return Some("write `sum(a[k] * b[k] for k in 0..n)`".into()),
+        "mod" | "fmod" => return Some("write `a % b`, which has the sign of `b`".into()),
+        "atomicAdd" | "atomic_add" | "__syncthreads" | "barrier" => return Some(NO_THREADS.into()),
+        "fabs" => "abs",
+        "fmin" | "minimum" => "min",
+        "fmax" | "maximum" => "max",
+        "clip" => "clamp",
+        "ln" => "log",
+        "power" => "pow",
+        "rint" => "round",
+        _ if name.starts_with("arc") => &name.replacen("arc", "a", 1),
+        _ => return scalar(name).map(|ty| format!("a type's name is its cast: `{ty}(..)`")),
+    };
+    crate::is_built_in(ours).then(|| format!("did you mean `{ours}`?"))
+}
+
+/// Advice for a name that has no value.
+pub fn value(name: &str) -> Option<&'static str> {
+    match name {
+        "threadIdx" | "blockIdx" | "blockDim" | "gridDim" => Some(NO_THREADS),
+        "M_PI" => Some("did you mean `pi`?"),
+        _ => None,
+    }
+}
+
+const NO_THREADS: &str = "write plain loops and `+=`: the schedule adds threads, barriers and atomics";
