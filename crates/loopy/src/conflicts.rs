@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::affine::{Affine, Atom, Constraint, may_hold};
-use crate::domain::constraints_of;
+use crate::domain::{Fit, constraints_of, project};
 use crate::expr::{Expr, Op};
 use crate::kernel::{Instruction, Kernel, Role};
 
@@ -125,6 +125,26 @@ impl Footprint {
             constraints.extend(other.domain.iter().map(|constraint| constraint.map(|value| other.primed(value))));
             may_hold(constraints.iter().chain(&self.domain), None).then_some(Conflict { name: &own.name, is_certain })
         })
+    }
+
+    /// Whether this instruction surely writes every element that the other's `read` reads, with both in one turn of
+    /// the loops `shared`.
+    pub fn provides(&self, other: &Footprint, read: &Access, shared: &[&str], extents: &[Expr]) -> Option<bool> {
+        let write = self.accesses.iter().find(|own| own.writes && own.name == read.name)?;
+        let is_data = |print: &Footprint, value: &Affine| value.names().into_iter().any(|name| print.touches(name));
+        if !self.is_exact || self.domain.iter().any(|constraint| is_data(self, &constraint.value)) {
+            return None;
+        }
+        let (mut written, mut wanted) = (self.domain.clone(), other.domain.clone());
+        for (axis, ((own, theirs), extent)) in write.indices.iter().zip(&read.indices).zip(extents).enumerate() {
+            let at = Affine::name(&format!("axis {axis}"));
+            written.extend(Constraint::compare(&at, Op::Eq, &Affine::of(own).filter(|own| !is_data(self, own))?));
+            wanted.extend(Affine::of(theirs).and_then(|theirs| Constraint::compare(&at, Op::Eq, &theirs)));
+            wanted.extend(Affine::of(extent).and_then(|extent| Constraint::compare(&at, Op::Lt, &extent)));
+            wanted.push(Constraint::new(at, false));
+        }
+        let own_loops = self.varying.iter().filter(|name| !shared.contains(&name.as_str())).cloned().collect();
+        Some(!project(written, own_loops, Fit::Exact)?.iter().any(|limit| may_hold(&wanted, Some(limit))))
     }
 
     pub fn meets(&self, other: &Footprint) -> bool {

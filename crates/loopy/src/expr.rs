@@ -2,6 +2,8 @@
 
 use loopglass_ir::Scalar;
 
+use crate::affine::Affine;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Int(i128),
@@ -127,6 +129,11 @@ impl Expr {
             Expr::Float(value) => Expr::Float(-value),
             other => Expr::Op(Op::Mul, vec![Expr::Int(-1), other]),
         }
+    }
+
+    /// An integer expression with its terms collected, if it is affine.
+    pub fn tidied(self) -> Expr {
+        Affine::of(&self).map_or(self, |tidy| tidy.to_expr())
     }
 
     pub fn as_name(&self) -> Option<&str> {

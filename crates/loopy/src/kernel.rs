@@ -23,6 +23,12 @@ pub struct Kernel {
     /// In an order that respects their dependences.
     pub instructions: Vec<Instruction>,
     pub barriers: Vec<Barrier>,
+    /// Until they are inlined.
+    pub calls: Vec<Call>,
+    /// The arguments that the dump marks as outputs.
+    pub outputs: BTreeSet<String>,
+    /// The temporaries that share their memory with others.
+    pub aliases: BTreeSet<String>,
     /// For each instruction's id, the ids that it depends on. `None` if the dump does not show them all.
     pub dependences: Option<BTreeMap<String, BTreeSet<String>>>,
     /// The loops that were made whole again, each with the length of its inner part.
@@ -165,6 +171,32 @@ impl Instruction {
     }
 }
 
+/// A call of another kernel of the dump.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub callee: String,
+    pub inputs: Vec<Part>,
+    pub outputs: Vec<Part>,
+    /// Its id, loops and conditions, and how many instructions come before it.
+    pub place: Instruction,
+    pub position: usize,
+}
+
+/// An operand of a call. `[j]: a[i, j]` is the array that the element sweeps as `j` runs.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub swept: Vec<String>,
+    pub element: Expr,
+}
+
+impl Part {
+    /// The element with a number for each swept loop, so that their names do not matter.
+    pub fn unswept(&self) -> Expr {
+        let numbers: Vec<Expr> = (0..self.swept.len()).map(|axis| Expr::name(&axis.to_string())).collect();
+        Rule { parameters: self.swept.clone(), body: self.element.clone() }.applied(&numbers)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Barrier {
     /// Blocks wait at a global one, and threads at a local one.
@@ -253,6 +285,13 @@ impl Kernel {
             name.push('_');
         }
         name
+    }
+
+    /// A new scalar whose type is to be inferred.
+    pub fn add_scalar(&mut self, stem: &str, role: Role) -> Expr {
+        let name = self.fresh(stem);
+        self.variables.push(Variable { name: name.clone(), ty: None, shape: Some(Vec::new()), role });
+        Expr::name(&name)
     }
 
     /// A name as our source must write it. Callers know the arguments, so those keep theirs wherever they can.

@@ -8,6 +8,7 @@ mod affine;
 mod conflicts;
 mod domain;
 mod expr;
+mod inline;
 mod kernel;
 mod locals;
 mod nest;
@@ -48,7 +49,7 @@ pub struct Imported {
     pub notes: Vec<String>,
 }
 
-/// The kernels of a dump, which must be free of terminal colours.
+/// The kernels of a dump that no other calls. The dump must be free of terminal colours.
 pub fn import(dump: &str, options: &Options) -> Result<Vec<Imported>> {
     let translate = |mut kernel: kernel::Kernel| {
         prepare::inline_rules(&mut kernel)?;
@@ -66,5 +67,5 @@ pub fn import(dump: &str, options: &Options) -> Result<Vec<Imported>> {
         let directives = schedule::directives(&kernel, &tree);
         Ok(Imported { name: kernel.spelling(&kernel.name), text, directives, notes: [kernel.notes, doubts].concat() })
     };
-    read::kernels(dump, options)?.into_iter().map(translate).collect()
+    inline::inline_calls(read::kernels(dump, options)?)?.into_iter().map(translate).collect()
 }

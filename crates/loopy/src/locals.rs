@@ -6,7 +6,7 @@
 
 use crate::Result;
 use crate::affine::Affine;
-use crate::conflicts::{Footprint, footprints};
+use crate::conflicts::{Access, Footprint, footprints};
 use crate::domain::{Range, extreme};
 use crate::expr::Expr;
 use crate::kernel::{Instruction, Kernel, Level, Role, Space, Tag, Variable};
@@ -79,7 +79,7 @@ impl Placer<'_> {
     }
 
     fn place(&self, tree: &mut Vec<Node>) -> Result<()> {
-        let (mut path, mut nodes) = (Vec::new(), &*tree);
+        let (mut path, mut open, mut nodes) = (Vec::new(), Vec::new(), &*tree);
         // How far in it may go whatever it carries, and how far if it carries nothing.
         let (mut safe, mut deepest, mut is_blocked) = (0, 0, false);
         let carries_nothing = self.has_leading_write();
@@ -94,9 +94,16 @@ impl Placer<'_> {
                 Node::Loop(..) => is_blocked = true,
                 _ => {}
             }
+            if let Node::Loop(range, _) = &nodes[at] {
+                open.push(range);
+            }
             nodes = inner;
             safe = if is_blocked { safe } else { path.len() };
-            if !is_blocked || carries_nothing || self.is_set_first(inner) == Some(true) {
+            if !is_blocked
+                || carries_nothing
+                || self.is_set_first(inner) == Some(true)
+                || self.is_provided(inner, &open)
+            {
                 deepest = path.len();
             }
         }
@@ -113,10 +120,12 @@ impl Placer<'_> {
     /// is not in too.
     fn has_leading_write(&self) -> bool {
         let name = &self.variable.name;
-        let mut uses = self.kernel.instructions.iter().zip(self.prints).filter(|(_, print)| print.touches(name));
-        let Some((first, print)) = uses.next() else { return false };
+        let Some(at) = self.prints.iter().position(|print| print.touches(name)) else { return false };
+        let (first, print, later) =
+            (&self.kernel.instructions[at], &self.prints[at], &self.kernel.instructions[at + 1..]);
+        let mut uses = later.iter().zip(&self.prints[at + 1..]).filter(|(_, print)| print.touches(name));
         let is_steady = |condition: &Expr| {
-            let changes = |name: &str| self.kernel.writers(name).any(|writer| writer.line > first.line);
+            let changes = |name: &str| later.iter().any(|writer| writer.written() == name);
             !self.kernel.expand(condition).variables().any(changes)
         };
         let is_covered = |later: &Instruction| {
@@ -166,6 +175,41 @@ impl Placer<'_> {
             }
         }
         None
+    }
+
+    /// Whether each read of an array among these nodes, inside the loops `open`, gets only what an earlier instruction
+    /// among them has written. A tile that is cut off at an array's edge is so.
+    fn is_provided<'n>(&self, nodes: &'n [Node], open: &[&'n Range]) -> bool {
+        fn gather<'n>(nodes: &'n [Node], open: &[&'n Range], found: &mut Vec<(usize, Vec<&'n Range>)>) {
+            for node in nodes {
+                match node {
+                    Node::Assign(own, _) => found.push((*own, open.to_vec())),
+                    Node::Loop(range, body) => gather(body, &[open, &[range]].concat(), found),
+                    _ => node.blocks().into_iter().for_each(|block| gather(block, open, found)),
+                }
+            }
+        }
+        let (Variable { name, .. }, mut uses) = (self.variable, Vec::new());
+        gather(nodes, open, &mut uses);
+        uses.retain(|(own, _)| self.prints[*own].touches(name));
+        let is_provided = |at: usize, read: &Access| {
+            let (reader, reader_loops) = &uses[at];
+            uses[..at].iter().any(|(writer, loops)| {
+                let depth = loops.iter().zip(reader_loops).take_while(|(a, b)| std::ptr::eq(**a, **b)).count();
+                let mut shared: Vec<&str> = loops[..depth].iter().map(|range| range.iname.as_str()).collect();
+                // A turn that has a copy of its own reads only that.
+                for Range { iname, .. } in loops[depth..].iter().filter(|range| self.is_copied_by(&range.iname)) {
+                    if !reader_loops.iter().any(|range| range.iname == *iname) {
+                        return false;
+                    }
+                    shared.push(iname);
+                }
+                self.prints[*writer].provides(&self.prints[*reader], read, &shared, self.variable.extents())
+                    == Some(true)
+            })
+        };
+        let reads = |at: usize| self.prints[uses[at].0].accesses.iter().filter(|own| own.name == *name && !own.writes);
+        !self.variable.extents().is_empty() && (0..uses.len()).all(|at| reads(at).all(|read| is_provided(at, read)))
     }
 
     /// Whether a nest sets each element of an array, and reads no element but the one that it has just set.

@@ -139,8 +139,20 @@ pub fn settle_variables(kernel: &mut Kernel) -> Result<()> {
         variable.role = match variable.role {
             Role::Value | Role::Table(_) if is_written => return Err(format!("`{name}` is read-only, but is written")),
             Role::Array { is_input } => {
-                let is_input = is_input.unwrap_or_else(|| is_read || leaves_gaps(kernel, name) == Some(true));
+                let has_gaps = is_input != Some(true) && leaves_gaps(kernel, name) == Some(true);
+                if has_gaps && is_input.is_some() {
+                    let note = format!(
+                        "`{name}` is zero where the kernel does not write it; make it `inout` to keep those elements"
+                    );
+                    kernel.notes.push(note);
+                }
+                let is_input = is_input.unwrap_or(is_read || has_gaps);
                 Role::Array { is_input: Some(is_input || !is_written) }
+            }
+            Role::Temporary(_) if is_read && !is_written && kernel.aliases.contains(name) => {
+                return Err(format!(
+                    "`{name}` is never written, and so reads another temporary through `base_storage`"
+                ));
             }
             Role::Temporary(_) if is_read && !is_written => {
                 kernel.notes.push(format!("the dump omits the values of the table `{name}`, so it is an input"));
@@ -156,9 +168,7 @@ pub fn settle_variables(kernel: &mut Kernel) -> Result<()> {
                 if !is_argument {
                     return Err(format!("the temporary `{name}` has no shape"));
                 }
-                let size = kernel.fresh(&format!("{name}_len{axis}"));
-                *extent = Expr::name(&size);
-                kernel.variables.push(Variable { name: size, ty: None, shape: Some(Vec::new()), role: Role::Value });
+                *extent = kernel.add_scalar(&format!("{name}_len{axis}"), Role::Value);
             }
         }
         if variable.is_argument() && loopglass_ir::Scalar::from_name(name).is_some() {

@@ -15,6 +15,7 @@ use crate::kernel::{Kernel, Role, Variable};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Type {
     pub known: Option<Scalar>,
+    /// Type parameters, and `floating(..)` of some.
     pub parameters: BTreeSet<String>,
     /// Whether it is a float even if the rest are integers.
     pub floats: bool,
@@ -40,6 +41,11 @@ impl Type {
         let known = known.filter(|ty| parameters.is_empty() || ty.is_float() || ty.bits() > 32);
         let parameters = if known == Some(Scalar::F64) { BTreeSet::new() } else { parameters };
         Type { known, parameters, floats: self.floats || other.floats }
+    }
+
+    /// The types whose `promote` it is.
+    fn parts(&self) -> Vec<String> {
+        self.parameters.iter().cloned().chain(self.known.map(|ty| ty.to_string())).collect()
     }
 
     /// As a variable's type: Loopy takes the narrowest float or integer that serves.
@@ -85,7 +91,11 @@ pub fn result(op: Op, operands: &[Type]) -> Type {
         Op::Not | Op::And | Op::Or => Type::of(Scalar::Bool),
         _ if op.is_comparison() => Type::of(Scalar::Bool),
         Op::Div if joined(operands).is_integer() => Type::of(Scalar::F64),
-        Op::Div => Type { floats: true, ..joined(operands) },
+        Op::Div if joined(operands).floats => joined(operands),
+        Op::Div => {
+            let parameters = BTreeSet::from([format!("floating({})", joined(operands).parts().join(", "))]);
+            Type { known: None, parameters, floats: true }
+        }
         Op::If if operands[1..].iter().all(Type::is_bool) => Type::of(Scalar::Bool),
         Op::BitAnd | Op::BitOr | Op::BitXor if operands.iter().all(Type::is_bool) => Type::of(Scalar::Bool),
         _ => {
@@ -99,7 +109,9 @@ pub fn result(op: Op, operands: &[Type]) -> Type {
 pub fn function_result(name: &str, arguments: &[Type]) -> Type {
     match name {
         "isnan" | "isinf" | "isfinite" => Type::of(Scalar::Bool),
-        "abs" | "min" | "max" | "pow" | "clamp" | "popcount" | "clz" => result(Op::Add, arguments),
+        "abs" | "min" | "max" | "pow" | "clamp" | "sign" | "popcount" | "clz" | "real" | "conj" | "imag" => {
+            result(Op::Add, arguments)
+        }
         _ => Type { floats: true, ..result(Op::Add, arguments) },
     }
 }
@@ -170,21 +182,23 @@ impl Types {
         let values =
             |variable: &Variable| kernel.writers(&variable.name).map(|own| kernel.expand(&own.value)).collect();
         let values: Vec<Vec<Expr>> = inferred.iter().map(|variable| values(variable)).collect();
-        // Types only widen, so this ends.
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for (variable, values) in inferred.iter().zip(&values) {
-                let before = self.variables.get(&variable.name).map(|own| own.0.clone());
-                let all = values.iter().map(|value| self.of(kernel, value)).chain(before.clone());
-                let ty = all.fold(Type::default(), |all, next| all.join(&next));
-                let ty = if ty.floats { ty.settled() } else { ty };
-                has_changed |= before.as_ref() != Some(&ty);
-                self.variables.insert(variable.name.clone(), (ty, String::new()));
+        // Types only widen, so this ends. A quotient is `f64` only if its operands stay integers, so it waits for them.
+        for divides in [false, true] {
+            let mut has_changed = true;
+            while std::mem::take(&mut has_changed) {
+                for (variable, values) in inferred.iter().zip(&values) {
+                    let before = self.variables.get(&variable.name).map(|own| own.0.clone());
+                    let all = values.iter().map(|value| self.of(kernel, value, divides)).chain(before.clone());
+                    let ty = all.fold(Type::default(), |all, next| all.join(&next));
+                    let ty = if ty.floats { ty.settled() } else { ty };
+                    has_changed |= before.as_ref() != Some(&ty);
+                    self.variables.insert(variable.name.clone(), (ty, String::new()));
+                }
             }
         }
         for variable in inferred {
             let ty = self.variables[&variable.name].0.settled();
-            let parts: Vec<String> = ty.parameters.iter().cloned().chain(ty.known.map(|ty| ty.to_string())).collect();
+            let parts = ty.parts();
             let default = format!("promote({})", parts.join(", "));
             let earlier = self.parameters.iter().find(|own| own.1 == default).map(|own| own.0.clone());
             let text = if let [only] = parts.as_slice() { Some(only.clone()) } else { earlier };
@@ -206,8 +220,9 @@ impl Types {
         &self.variables[name].1
     }
 
-    fn of(&self, kernel: &Kernel, expr: &Expr) -> Type {
-        let children = || expr.children().iter().map(|child| self.of(kernel, child)).collect::<Vec<_>>();
+    /// Unless it `divides`, a quotient is typed like a product.
+    fn of(&self, kernel: &Kernel, expr: &Expr, divides: bool) -> Type {
+        let children = || expr.children().iter().map(|child| self.of(kernel, child, divides)).collect::<Vec<_>>();
         match expr {
             Expr::Int(value) if i32::try_from(*value).is_err() => Type::of(Scalar::I64),
             Expr::Int(_) => Type::of(Scalar::I32),
@@ -219,8 +234,9 @@ impl Types {
             Expr::Variable(name, _) => self.variable(name),
             Expr::Call(name, _) => function_result(name, &children()),
             Expr::Cast(ty, _) => Type::of(*ty),
+            Expr::Op(Op::Div, _) if !divides => result(Op::Mul, &children()),
             Expr::Op(op, _) => result(*op, &children()),
-            Expr::Reduce(operation, _, term) => reduction_result(*operation, self.of(kernel, term)),
+            Expr::Reduce(operation, _, term) => reduction_result(*operation, self.of(kernel, term, divides)),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! `loopglass import`. Each folder of `tests/loopy` has a dump of Loopy 2025.2, and what Loopy computed for its inputs.
+//! `loopglass import`. Each folder of `tests/loopy` has a dump of Loopy 2025.2, with inputs and the outputs that
+//! Loopy or NumPy computed for them.
 
 use std::path::{Path, PathBuf};
 
@@ -154,6 +155,30 @@ fn with_no_directions_an_array_with_gaps_keeps_its_contents() {
 }
 
 #[test]
+fn a_rule_that_is_cut_short_matters_only_if_it_is_used() {
+    let plain = loopglass_inspect::plain_text(dump("subst_nested").as_bytes()).unwrap();
+    assert_has(&translation(&plain.replace("flux(", "sq("), &ImportOptions::default()), &["fn sq("]);
+}
+
+#[test]
+fn an_output_with_gaps_is_noted() {
+    let notes = |text: String| import_loopy(text.as_bytes(), &ImportOptions::default()).unwrap().notes;
+    assert_has(&notes(dump("strided_domain").replace("in/out", "out"))[0], &["`b` is zero where", "`inout`"]);
+    assert!(notes(dump("split_ragged")).is_empty());
+}
+
+/// Outside them, it would keep them from running in parallel.
+#[test]
+fn a_tile_that_is_cut_at_the_edge_is_declared_inside_its_loops() {
+    let text = translation(&dump("prefetch_private"), &ImportOptions::default());
+    assert_has(&text, &["// 4 {\n                var a_fetch: T_a[4]"]);
+
+    // Now the last turn reads an element that an earlier one fetched.
+    let stale = dump("prefetch_private").replace("a_fetch[k_inner]", "a_fetch[3]");
+    assert_has(&translation(&stale, &ImportOptions::default()), &["var a_fetch: T_a[4]\n        for i in"]);
+}
+
+#[test]
 fn a_terminal_may_wrap_lines_anywhere() {
     let plain = |case| loopglass_inspect::plain_text(dump(case).as_bytes()).unwrap();
     for text in [OF_2017.to_owned(), plain("predicates_if_else"), plain("p1_assembly_tables"), plain("math_functions")]
@@ -183,7 +208,7 @@ fn a_dump_that_is_cut_short_is_never_taken_in_silence() {
 #[test]
 fn what_is_ambiguous_is_refused_with_the_remedy() {
     let changed = |case, from, to| dump(case).replace(from, to);
-    let refusals: [(String, &[&str]); 9] = [
+    let refusals: [(String, &[&str]); 13] = [
         (dump("subst_nested"), &["line 16", "--rule 'flux(j) := ...'"]),
         (dump("sweeps_time_first"), &["`t` or `i`", "--order t,i"]),
         (
@@ -195,6 +220,13 @@ fn what_is_ambiguous_is_refused_with_the_remedy() {
         (changed("math_functions", "q[i] =", "p[i] ="), &["`insn` (line 18) and `insn_0` (line 19)", "dep="]),
         (changed("math_functions", "float64", "complex128"), &["line 5", "complex128"]),
         (changed("forward_solve_sequential", "↱    acc", "┌    acc"), &["cycle"]),
+        (changed("calls_assembly", "KERNEL: form", "KERNEL: other"), &["print the whole translation unit"]),
+        (changed("calls_assembly", ", [s1]: t1[s1])", ")"), &["`form` has 2 inputs and 1 outputs"]),
+        (changed("linear_indices", "N0:stride:1", "N0:stride:auto"), &["strides that the dump does not give"]),
+        (
+            changed("p1_assembly_tables", "(N0:stride:1) aspace: global", "(N0:stride:1) base_storage: pool"),
+            &["base_storage"],
+        ),
         ("kernel f() {}".to_owned(), &["not a printed Loopy kernel"]),
     ];
     for (text, words) in refusals {

@@ -5,6 +5,10 @@ use loopglass_ir::Scalar;
 use super::tokens::{Tokens, is_name};
 use crate::Result;
 use crate::expr::{BINARY, Expr, Op, Reduction, UNARY};
+use crate::kernel::Part;
+
+/// The function that stands for the brackets of `a[[i]]` until the strides are looked up.
+pub const LINEAR: &str = "[[";
 
 pub fn parse(text: &str) -> Result<Expr> {
     let mut tokens = Tokens::new(text, true);
@@ -106,7 +110,7 @@ fn primary(tokens: &mut Tokens) -> Result<Expr> {
         return tokens.expect(")").map(|()| inner);
     }
     if tokens.peek() == "[" {
-        return Err("a call of another Loopy kernel cannot be imported; apply `inline_callable_kernel` first".into());
+        return Err("this calls a kernel that the dump does not hold; print the whole translation unit".into());
     }
     if !is_name(tokens.peek()) {
         return Err(tokens.unexpected("an expression"));
@@ -117,8 +121,12 @@ fn primary(tokens: &mut Tokens) -> Result<Expr> {
     }
     let mut indices = Vec::new();
     if tokens.eat("[") {
-        if tokens.peek() == "[" {
-            return Err(format!("the linear index in `{name}[[..]]` depends on strides; give one index for each axis"));
+        if tokens.eat("[") {
+            let element = Expr::Variable(name, vec![expr(tokens)?]);
+            return tokens
+                .expect("]")
+                .and_then(|()| tokens.expect("]"))
+                .map(|()| Expr::Call(LINEAR.into(), vec![element]));
         }
         indices = tokens.list("]", expr)?;
     }
@@ -127,6 +135,13 @@ fn primary(tokens: &mut Tokens) -> Result<Expr> {
         "True" | "False" => Ok(Expr::Bool(name == "True")),
         _ => Ok(Expr::Variable(name, indices)),
     }
+}
+
+/// An operand of a call of a kernel: `[j]: a[i, j]`, or an expression.
+pub fn part(tokens: &mut Tokens) -> Result<Part> {
+    let swept =
+        tokens.eat("[").then(|| tokens.list("]", Tokens::name).and_then(|own| tokens.expect(":").map(|()| own)));
+    Ok(Part { swept: swept.transpose()?.unwrap_or_default(), element: expr(tokens)? })
 }
 
 pub fn reduction(name: &str) -> Result<Reduction> {

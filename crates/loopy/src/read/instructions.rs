@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::exprs;
 use super::lines::{Joiner, Line};
+use super::strides::Strides;
 use super::tokens::{Tokens, in_word};
 use crate::Result;
 use crate::expr::Expr;
-use crate::kernel::{Barrier, Instruction, Kernel, Level};
+use crate::kernel::{Barrier, Call, Instruction, Kernel, Level, Part};
 
 const ARROWS: &str = "↱│├└┌↳…";
 
@@ -62,7 +63,8 @@ impl Arrows {
     }
 }
 
-pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> {
+/// `callees` are the names of the dump's kernels.
+pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner, callees: &[&str], strides: &Strides) -> Result<()> {
     let (mut within, mut conditions, mut arrows) = (BTreeSet::new(), None, Arrows::default());
     for line in joiner.entries(lines, starts_entry) {
         let (margin, text) = margin_and_text(line.text.trim_end());
@@ -95,13 +97,12 @@ pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> 
                     if let Some(kind) = core.trim().strip_prefix("...") {
                         return barrier(kernel, kind.trim(), &within);
                     }
-                    let (targets, value) = sides(core)?;
-                    let mut instruction = Instruction {
+                    let place = Instruction {
                         id,
                         line: line.number,
                         within: within.clone(),
                         conditions: conditions.clone().unwrap_or_default(),
-                        target: targets[0].clone(),
+                        target: Expr::Int(0),
                         value: Expr::Int(0),
                         is_atomic: option("atomic=").is_some(),
                         is_vouched_for: ["no_sync_with=", "groups=", "conflicts="]
@@ -109,11 +110,14 @@ pub fn read(kernel: &mut Kernel, lines: &[Line], joiner: &Joiner) -> Result<()> 
                             .any(|own| option(own).is_some()),
                         phase: kernel.barriers.iter().filter(|barrier| barrier.level == Level::Block).count(),
                     };
-                    if let Some(second) = targets.get(1) {
-                        return super::extremes::add(kernel, &instruction, second.clone(), value);
+                    let before = kernel.instructions.len();
+                    add(kernel, place, core, callees)?;
+                    for instruction in &mut kernel.instructions[before..] {
+                        instruction.exprs_mut().try_for_each(|expr| strides.resolve(expr))?;
+                        if !matches!(instruction.target, Expr::Variable(..)) {
+                            return Err("an instruction must assign a variable or an element".into());
+                        }
                     }
-                    instruction.value = exprs::parse(value)?;
-                    kernel.instructions.push(instruction);
                 }
             }
             Ok(())
@@ -138,15 +142,29 @@ fn barrier(kernel: &mut Kernel, kind: &str, within: &BTreeSet<String>) -> Result
     Ok(())
 }
 
-/// The one or two targets, and the text of the value.
-fn sides(text: &str) -> Result<(Vec<Expr>, &str)> {
-    let Some(at) = assignment(text) else {
-        exprs::parse(text)?;
-        return Err("an instruction that assigns nothing cannot be imported".into());
-    };
-    let targets = Tokens::new(&format!("{};", &text[..at]), true).list(";", exprs::expr)?;
-    if !matches!(targets[..], [Expr::Variable(..)] | [Expr::Variable(..), Expr::Variable(..)]) {
-        return Err("an instruction must assign one variable or element, or two for argmin and argmax".into());
+/// Adds the assignment or the call in `text`, with the id, loops and conditions of `place`.
+fn add(kernel: &mut Kernel, place: Instruction, text: &str, callees: &[&str]) -> Result<()> {
+    let (left, value) = assignment(text).map_or(("", text), |at| (&text[..at], &text[at + 1..]));
+    let outputs = Tokens::new(&format!("{left};"), true).list(";", exprs::part)?;
+    let mut tokens = Tokens::new(value, true);
+    let is_callee = |name: &str| callees.contains(&name) && name != kernel.name && !kernel.rules.contains_key(name);
+    if is_callee(tokens.peek()) && tokens.ahead(1) == "(" {
+        let callee = tokens.name()?;
+        let inputs = tokens.expect("(").and_then(|()| tokens.list(")", exprs::part))?;
+        kernel.calls.push(Call { callee, inputs, outputs, place, position: kernel.instructions.len() });
+        return tokens.finish(());
     }
-    Ok((targets, &text[at + 1..]))
+    match &outputs[..] {
+        [Part { swept, element }] if swept.is_empty() => {
+            kernel.instructions.push(Instruction { target: element.clone(), value: exprs::parse(value)?, ..place });
+            Ok(())
+        }
+        [first, second] => {
+            let targets = [first, second].map(|part| part.element.clone());
+            super::pairs::add(kernel, &Instruction { target: first.element.clone(), ..place }, targets, value)
+        }
+        _ => {
+            exprs::parse(value).and(Err("an instruction must assign one value or two, or call a printed kernel".into()))
+        }
+    }
 }

@@ -3,17 +3,20 @@
 //! Three more sections hold what Loopy does not print: `ASSUMPTIONS`, `LOOP PRIORITY` and `INITIALIZERS`.
 
 mod exprs;
-mod extremes;
 mod instructions;
 mod isl;
 mod lines;
+mod pairs;
 mod rules;
+mod strides;
 mod tokens;
 
 use lines::{Joiner, Line, Section};
-use tokens::{Tokens, is_name};
+use strides::Strides;
+pub use strides::spread;
+use tokens::{Tokens, in_word, is_name};
 
-use crate::affine::{Affine, essential, may_hold};
+use crate::affine::{essential, may_hold};
 use crate::domain::{Fit, project};
 use crate::expr::Expr;
 use crate::kernel::{Kernel, Role, Space, Tag, Variable};
@@ -24,9 +27,11 @@ pub fn kernels(dump: &str, options: &Options) -> Result<Vec<Kernel>> {
     if sections.first().is_none_or(|section| section.heading != "KERNEL") {
         return Err("this is not a printed Loopy kernel, which starts with a line `KERNEL: name`".into());
     }
+    let headings = sections.iter().filter(|section| section.heading == "KERNEL");
+    let names: Vec<&str> = headings.filter_map(|section| Some(section.lines.first()?.text.as_str())).collect();
     let mut kernels: Vec<Kernel> = Vec::new();
     for sections in sections.chunk_by(|_, next| next.heading != "KERNEL") {
-        let kernel = kernel(sections, &joiner, options)?;
+        let kernel = kernel(sections, &names, &joiner, options)?;
         if kernels.iter().any(|earlier| earlier.name == kernel.name) {
             return Err(format!("the kernel `{}` is printed more than once; keep one dump of it", kernel.name));
         }
@@ -42,8 +47,10 @@ pub fn kernels(dump: &str, options: &Options) -> Result<Vec<Kernel>> {
     }
 }
 
-fn kernel(sections: &[Section], joiner: &Joiner, options: &Options) -> Result<Kernel> {
+/// `names` are those of all the dump's kernels.
+fn kernel(sections: &[Section], names: &[&str], joiner: &Joiner, options: &Options) -> Result<Kernel> {
     let mut kernel = Kernel { priorities: options.orders.clone(), ..Kernel::default() };
+    let mut strides = Strides::default();
     for rule in &options.rules {
         kernel.rules.extend([rules::parse(rule).map_err(|why| format!("in the rule `{rule}`: {why}"))?]);
     }
@@ -53,7 +60,7 @@ fn kernel(sections: &[Section], joiner: &Joiner, options: &Options) -> Result<Ke
     for Section { heading, lines, is_closed } in sections {
         match heading.as_str() {
             "INSTRUCTIONS" => {
-                instructions::read(&mut kernel, lines, joiner)?;
+                instructions::read(&mut kernel, lines, joiner, names, &strides)?;
                 if !is_closed {
                     kernel.notes.push("the dump lacks its last line of dashes; check that it is whole".into());
                 }
@@ -61,7 +68,10 @@ fn kernel(sections: &[Section], joiner: &Joiner, options: &Options) -> Result<Ke
             "LINEARIZATION" | "SCHEDULE" => kernel.priorities.extend(nestings(lines)),
             _ => {
                 for line in joiner.entries(lines, |entry, line| starts_entry(heading, entry.trim(), line.trim())) {
-                    entry(&mut kernel, heading, line.text.trim()).map_err(line.blame())?;
+                    if heading.ends_with("RULES") && is_cut_and_unused(line.text.trim(), sections, joiner) {
+                        continue;
+                    }
+                    entry(&mut kernel, &mut strides, heading, line.text.trim()).map_err(line.blame())?;
                 }
             }
         }
@@ -70,6 +80,15 @@ fn kernel(sections: &[Section], joiner: &Joiner, options: &Options) -> Result<Ke
         variable.ty = options.types.iter().rfind(|given| given.0 == variable.name).map(|given| given.1).or(variable.ty);
     }
     Ok(kernel)
+}
+
+/// Whether a rule is printed only in part, but does no harm: no instruction and no other rule names it.
+fn is_cut_and_unused(rule: &str, sections: &[Section], joiner: &Joiner) -> bool {
+    let Some(name) = rules::name(rule).filter(|_| rule.contains("...")) else { return false };
+    let users = sections.iter().filter(|own| own.heading == "INSTRUCTIONS" || own.heading.ends_with("RULES"));
+    let texts: Vec<Line> =
+        users.flat_map(|section| joiner.entries(&section.lines, |_, line| line.starts_with(' '))).collect();
+    texts.iter().flat_map(|line| line.text.split(|c| !in_word(c))).filter(|word| *word == name).count() == 1
 }
 
 fn starts_entry(heading: &str, entry: &str, line: &str) -> bool {
@@ -86,7 +105,7 @@ fn starts_entry(heading: &str, entry: &str, line: &str) -> bool {
     }
 }
 
-fn entry(kernel: &mut Kernel, heading: &str, text: &str) -> Result<()> {
+fn entry(kernel: &mut Kernel, strides: &mut Strides, heading: &str, text: &str) -> Result<()> {
     match heading {
         "KERNEL" if is_name(text) => kernel.name = text.to_owned(),
         "KERNEL" => return Err(format!("`{}` cannot be a kernel's name", text.escape_debug())),
@@ -97,6 +116,9 @@ fn entry(kernel: &mut Kernel, heading: &str, text: &str) -> Result<()> {
             }
             let variable = variable(name, fields, heading == "ARGUMENTS").map_err(|why| format!("`{name}`: {why}"))?;
             kernel.variables.push(variable);
+            kernel.outputs.extend(direction(fields).ends_with("out").then(|| name.to_owned()));
+            kernel.aliases.extend(fields.contains("base_storage:").then(|| name.to_owned()));
+            strides.note(name, fields);
         }
         "DOMAINS" => {
             let mut domain = isl::parse(text, kernel.domains.0.len())?;
@@ -156,6 +178,12 @@ fn tag(word: &str) -> Option<Tag> {
     }
 }
 
+/// `in`, `out` or `in/out`; nothing in older dumps.
+fn direction(fields: &str) -> &'static str {
+    let before = fields.split_once("aspace:").map_or("", |(before, _)| before.trim_end());
+    ["in/out", "in", "out"].into_iter().find(|word| before.ends_with(word)).unwrap_or_default()
+}
+
 fn variable(name: &str, fields: &str, is_argument: bool) -> Result<Variable> {
     let field = |key: &str| fields.split_once(key).map(|(_, rest)| rest.trim_start());
     let ty = exprs::scalar(field("type:").ok_or("it has no `type:`")?)?;
@@ -170,14 +198,12 @@ fn variable(name: &str, fields: &str, is_argument: bool) -> Result<Variable> {
             tokens.next();
             tokens.next();
         }
-        exprs::expr(tokens).map(|extent| Affine::of(&extent).map_or(extent, |tidy| tidy.to_expr()))
+        exprs::expr(tokens).map(Expr::tidied)
     };
     let mut tokens = Tokens::new(field("shape:").ok_or("it has no `shape:`")?, true);
     let shape: Option<Vec<Expr>> = tokens.eat("(").then(|| tokens.list(")", extent)).transpose()?;
     let role = if is_argument {
-        let before = fields.split_once("aspace:").map_or("", |(before, _)| before.trim_end());
-        let says = before.ends_with("in") || before.ends_with("out");
-        Role::Array { is_input: says.then(|| before.ends_with("in") || before.ends_with("in/out")) }
+        Role::Array { is_input: Some(direction(fields)).filter(|own| !own.is_empty()).map(|own| own.starts_with("in")) }
     } else {
         let space = field("aspace:").or(field("scope:")).unwrap_or_default();
         let spaces = [("private", Space::Private), ("local", Space::Local), ("global", Space::Global)];

@@ -2,7 +2,7 @@
 
 use loopglass_ir::Scalar;
 
-use super::{Writer, functions};
+use super::{Context, Writer, functions};
 use crate::Result;
 use crate::domain::Range;
 use crate::expr::{BINARY, Expr, Op, Reduction, UNARY};
@@ -36,6 +36,9 @@ impl Text {
     pub fn truth(self) -> Text {
         if self.ty.is_bool() {
             self
+        } else if !self.ty.floats && !self.ty.parameters.is_empty() {
+            // The parameter may turn out to be `bool`.
+            self.cast("bool", Type::of(Scalar::Bool))
         } else {
             Text { text: format!("{} != 0", self.at(5)), level: 4, ty: Type::of(Scalar::Bool) }
         }
@@ -71,6 +74,14 @@ pub fn subtracted(term: &Expr) -> Option<Expr> {
 
 impl Writer<'_> {
     pub(super) fn expr(&mut self, expr: &Expr) -> Result<Text> {
+        let is_apart = match expr {
+            Expr::Call(name, _) => !self.kernel.rules.contains_key(name),
+            Expr::Op(op, _) => op.is_comparison() || *op == Op::Pow,
+            _ => matches!(expr, Expr::Reduce(..)),
+        };
+        if is_apart && self.context == Context::Integer {
+            return self.within(Context::Other, |own| own.expr(expr));
+        }
         let literal = |text: String, floats| Text {
             level: if text.starts_with('-') { UNARY } else { ATOM },
             text,
@@ -96,10 +107,15 @@ impl Writer<'_> {
 
     /// Indices or extents, with commas between them.
     pub(super) fn indices(&mut self, exprs: &[Expr]) -> Result<String> {
-        let was_wide = std::mem::take(&mut self.is_wide);
-        let parts: Vec<Text> = self.exprs(exprs)?.into_iter().map(Text::number).collect();
-        self.is_wide = was_wide;
-        Ok(listed(&parts))
+        let parts = self.within(Context::Integer, |own| own.exprs(exprs))?;
+        Ok(listed(&parts.into_iter().map(Text::number).collect::<Vec<_>>()))
+    }
+
+    pub(super) fn within<T>(&mut self, context: Context, write: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.context, context);
+        let written = write(self);
+        self.context = outer;
+        written
     }
 
     fn variable(&mut self, name: &str, indices: &[Expr]) -> Result<Text> {
@@ -131,7 +147,7 @@ impl Writer<'_> {
         let Some(rule) = self.kernel.rules.get(name) else {
             let arguments: Vec<Text> = arguments.into_iter().map(Text::number).collect();
             let own = functions::provide(name, &mut self.helpers).ok_or_else(|| {
-                format!("the function `{name}` is not known; define it with --rule '{name}(x) := ...', or if it is another Loopy kernel, inline it")
+                format!("the function `{name}` is not known; define it with --rule '{name}(x) := ...'")
             })?;
             let types: Vec<Type> = arguments.iter().map(|own| own.ty.clone()).collect();
             return Ok(Text::atom(format!("{own}({})", listed(&arguments)), types::function_result(name, &types)));
@@ -186,7 +202,7 @@ impl Writer<'_> {
         })
     }
 
-    fn chain(&self, op: Op, mut parts: Vec<Text>, subtracts: &[bool]) -> Text {
+    fn chain(&mut self, op: Op, mut parts: Vec<Text>, subtracts: &[bool]) -> Text {
         if parts.len() == 1 {
             return parts.remove(0);
         }
@@ -203,8 +219,16 @@ impl Writer<'_> {
         let types = |parts: &[Text]| parts.iter().map(|own| own.ty.clone()).collect::<Vec<_>>();
         let wide = Type::of(Scalar::F64);
         if op == Op::Div && parts.iter().all(|own| own.ty.is_integer()) {
+            if self.context == Context::Integer {
+                functions::provide(functions::QUOTIENT, &mut self.helpers);
+                let ty = types::result(Op::Mul, &types(&parts));
+                return Text::atom(format!("{}({})", functions::QUOTIENT, listed(&parts)), ty);
+            }
             parts[0] = parts[0].clone().cast("f64", wide);
-        } else if self.is_wide {
+        } else if op == Op::Div && !parts.iter().any(|own| own.ty.floats) {
+            // The type parameters may turn out to be integers.
+            parts[0] = Text { text: format!("1.0 * {}", parts[0].at(level + 1)), level, ty: parts[0].ty.clone() };
+        } else if self.context == Context::F64 {
             // Loopy gives a literal the precision of the instruction's target, and we that of the other operand.
             let joined = types::result(op, &types(&parts));
             let widens = |ty: &Type| match (ty.known, ty.parameters.is_empty(), joined.known) {

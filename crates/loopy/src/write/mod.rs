@@ -36,13 +36,21 @@ struct Writer<'k> {
     known: Vec<Constraint>,
     /// Those of the rule that is being written.
     parameters: Vec<(String, Type)>,
-    /// Whether the value that is being written goes into an `f64`.
-    is_wide: bool,
+    context: Context,
+}
+
+/// What the value that is being written goes into. Loopy's literals and quotients depend on it.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Context {
+    #[default]
+    Other,
+    F64,
+    Integer,
 }
 
 pub fn kernel(kernel: &Kernel, tree: &[Node], types: &Types) -> Result<String> {
-    let (lines, helpers, functions, copies, open, known, parameters, is_wide) = Default::default();
-    let mut writer = Writer { kernel, types, lines, helpers, functions, copies, open, known, parameters, is_wide };
+    let (lines, helpers, functions, copies, open, known, parameters, context) = Default::default();
+    let mut writer = Writer { kernel, types, lines, helpers, functions, copies, open, known, parameters, context };
     writer.block(tree, 1)?;
     let body = std::mem::take(&mut writer.lines);
     writer.heading()?;
@@ -210,10 +218,12 @@ impl Writer<'_> {
     /// The value, cast to the variable's type if an assignment would not convert it.
     fn value_for(&mut self, name: &str, value: &Expr) -> Result<exprs::Text> {
         let ty = self.types.variable(name);
-        self.is_wide = ty == Type::of(Scalar::F64);
-        let value = self.expr(value);
-        self.is_wide = false;
-        Ok(match value? {
+        let context = match ty.known {
+            _ if ty.is_integer() && !ty.is_bool() => Context::Integer,
+            Some(Scalar::F64) => Context::F64,
+            _ => Context::Other,
+        };
+        Ok(match self.within(context, |own| own.expr(value))? {
             value if ty.is_bool() => value.truth(),
             value if ty.holds(&value.ty) => value,
             value => value.cast(self.types.text(name), ty),
