@@ -3,47 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use loopglass_ir::{ArrayId, CheckKind, DeviceKind, Facts, Intent, Name, Scalar, Schedule};
-use loopglass_runtime::{Arguments, Array, Call, Device as Hardware, Host, Input, Place, Stream, bind, check_distinct};
+use loopglass_ir::{ArrayId, CheckKind, DeviceKind, Facts, Intent, Scalar, Schedule};
+use loopglass_runtime::{Arguments, Array, Call, Device as Hardware, Host, Place, Stream, bind, check_distinct};
 
 use crate::device::Loaded;
 use crate::inputs::require_host;
 use crate::kernel::Instance;
 use crate::launches::{LaunchRecord, Recorder};
 use crate::pipeline::Plan;
+use crate::recall::CallKey;
 use crate::trace::{self, span};
-use crate::{Device, Error, Inputs, Kernel, Outputs, Result, Setting};
+use crate::{Device, Error, Inputs, Kernel, Outputs, Result};
 
-/// All that compiling depends on, in the form in which a caller gives it: one lookup then serves a warm call.
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct CallKey {
-    device: Device,
-    names: Vec<Name>,
-    words: Vec<i64>,
-}
-
-impl CallKey {
-    fn new(kernel: &Kernel, device: Device, inputs: &Inputs<'_>) -> CallKey {
-        let mut words = Vec::with_capacity(8 * inputs.0.len());
-        for (name, setting) in &inputs.0 {
-            match (setting.as_array().filter(|_| kernel.takes_array(name)), setting) {
-                (Some(array), _) => {
-                    words.extend([0, array.ty() as i64, array.shape().len() as i64, (array.address() % 16) as i64]);
-                    words.extend(array.shape().iter().chain(array.strides()));
-                }
-                (None, number) => words.extend(match number.copied() {
-                    Some(Setting::Type(ty)) => [1, ty as i64, 0],
-                    Some(Setting::Input(Input::Int(value))) => [2, value as i64, (value >> 64) as i64],
-                    Some(Setting::Input(Input::Bool(value))) => [3, value.into(), 0],
-                    _ => [4, 0, 0],
-                }),
-            }
-        }
-        CallKey { device, names: inputs.0.iter().map(|(name, _)| name.clone()).collect(), words }
-    }
-}
-
-/// A kernel as it runs on one device for one set of [`Facts`].
+/// A kernel as it runs on one device for the calls that its plan's [`Facts`] and conditions allow.
 pub(crate) struct Compiled {
     pub instance: Instance,
     /// The interpreter has none unless a schedule was asked for.
@@ -100,7 +72,7 @@ impl Kernel {
             None => {
                 let instance = self.instance(&inputs)?;
                 let arguments = bind_on(device, stream, &instance, inputs, make)?;
-                (self.compiled.get_or_make(key, || self.compile(instance, arguments.facts(), device))?, arguments)
+                (self.compiled.compile(self, key, instance, arguments.facts())?, arguments)
             }
         };
         Ok(Prepared::new(self, compiled, arguments, stream))
@@ -112,6 +84,10 @@ impl Kernel {
             return Ok(Compiled { instance, plan: None, engine: Engine::Interpreter });
         }
         let plan = self.plan(&instance, facts, device.target()?)?;
+        self.load(instance, plan, device)
+    }
+
+    pub(crate) fn load(&self, instance: Instance, plan: Plan, device: Device) -> Result<Compiled> {
         let program = plan.program.clone();
         let engine = match device {
             Device::Interp => Engine::Interpreter,

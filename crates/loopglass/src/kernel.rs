@@ -6,8 +6,7 @@ use loopglass_ir::{DeviceKind, Name};
 use loopglass_runtime::Input;
 use loopglass_syntax::{Constant, ScheduleBlock, Shape, Signature};
 
-use crate::call::{CallKey, Compiled};
-use crate::memo::Memo;
+use crate::recall::Recall;
 use crate::source::unknown;
 use crate::{Error, Inputs, Result, Setting, Source};
 
@@ -21,7 +20,7 @@ pub struct Kernel {
     pub(crate) choice: Choice,
     pub(crate) strict: bool,
     pub(crate) unchecked: bool,
-    pub(crate) compiled: Arc<Memo<CallKey, Compiled>>,
+    pub(crate) compiled: Arc<Recall>,
 }
 
 /// Which schedule a kernel runs under.
@@ -117,6 +116,10 @@ impl Kernel {
     /// Whether the name is that of an array parameter.
     pub(crate) fn takes_array(&self, name: &str) -> bool {
         self.signature().arguments.iter().any(|argument| &*argument.name == name && argument.rank.is_some())
+    }
+
+    pub(crate) fn takes_scalar(&self, name: &str) -> bool {
+        self.signature().arguments.iter().any(|argument| &*argument.name == name && argument.rank.is_none())
     }
 
     pub(crate) fn has_name(&self, name: &str) -> bool {

@@ -16,6 +16,7 @@ mod launches;
 mod memo;
 mod pipeline;
 mod profile;
+mod recall;
 mod show;
 mod source;
 mod trace;
