@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._errors import InputError
 from ._reports import Report
 from ._results import Bench, Text, Trial, Tuned, Variant
 from ._timers import RUNNING
@@ -84,12 +83,6 @@ def _parsed_kernel(text: str, choices: _Choices) -> Kernel:
     return Kernel(_native.Source.parse(text), choices)
 
 
-def _architecture(arch: str | None) -> int | None:
-    if arch is not None and not (arch.startswith("sm_") and arch[3:].isdecimal()):
-        raise InputError(f"`{arch}` is not an architecture such as sm_90")
-    return None if arch is None else int(arch[3:])
-
-
 class Kernel:
     """A kernel. It may be called from many threads, and pickled.
 
@@ -150,11 +143,11 @@ class Kernel:
         self, stage: str = "listing", /, *args: Any, case: str | None = None, arch: str | None = None, **names: Any
     ) -> Text:
         """One stage: typed, schedule, scheduled, lowered, listing, c, asm, cuda, ptx or sass. It needs no GPU."""
-        return Text(self._native.show(stage, _architecture(arch), case, args, {**self._values, **names}))
+        return Text(self._native.show(stage, arch, case, args, {**self._values, **names}))
 
     def inspect(self, /, *args: Any, case: str | None = None, arch: str | None = None, **names: Any) -> Report:
         """The registers, memory and occupancy of each GPU launch. It needs no GPU."""
-        return Report._of(self._native.report(_architecture(arch), case, args, {**self._values, **names}))
+        return Report._of(self._native.report(arch, case, args, {**self._values, **names}))
 
     def bench(
         self, /, *args: Any, schedules: Sequence[str] = (), case: str | None = None, verify: bool = True, **names: Any

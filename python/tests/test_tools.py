@@ -4,6 +4,7 @@ import doctest
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -127,3 +128,25 @@ def test_two_ranks_equal_one_and_share_a_cold_cache(tmp_path):
     # The pulse starts with a z component alone.
     assert np.abs(fields[0][0]).max() > 0.01
     np.testing.assert_array_equal(*fields)
+
+
+def test_an_architecture_is_held_to_the_same_rules_as_on_the_command_line():
+    kernel = loopglass.parse("kernel k(out y: f32) { y = 1 }").k
+    for arch, why in [("sm_52", "sm_70 and later"), ("hopper", "hopper")]:
+        with pytest.raises(loopglass.InputError, match=why):
+            kernel.show("cuda", arch=arch)
+
+
+def test_ctrl_c_ends_a_search():
+    values = ", ".join(map(str, range(1, 5000)))
+    kernel = loopglass.parse(f"""
+        kernel k(out y: f32[n]) {{ for i in 0..n {{ y[i] = i }} }}
+        schedule s for k on cpu {{ tune T in [{values}]; split i by T into a, b }}
+    """).k
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            kernel.using(on="cpu").tune(n=10, budget=3600)
+    finally:
+        signal.signal(signal.SIGALRM, before)

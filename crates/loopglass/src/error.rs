@@ -47,6 +47,19 @@ impl Error {
         Error { status, message: render(false), coloured: Some(render(true)) }
     }
 
+    /// One error that tells of each of these once, with the status of the first.
+    pub(crate) fn all(mut errors: Vec<Error>) -> Option<Error> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        errors.retain(|error| seen.insert(error.message.clone()));
+        let each = |colour| errors.iter().map(|error| error.render(colour)).collect::<Vec<_>>().join("\n\n");
+        errors.first().map(|first| Error::located(first.status, each))
+    }
+
+    /// The first line, without its `error:`.
+    pub(crate) fn headline(&self) -> &str {
+        self.message.lines().next().unwrap_or_default().trim_start_matches("error: ")
+    }
+
     pub fn status(&self) -> Status {
         self.status
     }

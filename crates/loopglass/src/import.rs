@@ -4,12 +4,14 @@ use std::path::Path;
 
 use loopglass_loopy::Directive;
 pub use loopglass_loopy::Options as ImportOptions;
+use loopglass_syntax::MOST_BYTES;
 
 use crate::pipeline::DEFAULT_GPU;
 use crate::{Error, Inputs, Result, Source};
 
 /// The source that a dump gave, and what its reader should know about it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Imported {
     pub source: Source,
     pub notes: Vec<String>,
@@ -18,6 +20,9 @@ pub struct Imported {
 /// Translates the text of a printed Loopy kernel. Its tags and atomics become the schedule `loopy`; a directive that
 /// cannot be proved is left there as a comment, with a note.
 pub fn import_loopy(dump: &[u8], options: &ImportOptions) -> Result<Imported> {
+    if dump.len() > MOST_BYTES {
+        return Err(Error::refused(format!("the dump is longer than {} MiB, which is the limit", MOST_BYTES >> 20)));
+    }
     let dump = loopglass_inspect::plain_text(dump).ok_or_else(|| Error::refused("the dump is not text"))?;
     let (mut texts, mut notes) = (Vec::new(), Vec::new());
     for kernel in loopglass_loopy::import(&dump, options).map_err(Error::refused)? {
@@ -67,9 +72,7 @@ fn scheduled(kernel: &loopglass_loopy::Imported, notes: &mut Vec<String>) -> Str
             }
             Err(_) if directive.is_tentative => {}
             Err(error) => {
-                let error = error.to_string();
-                let why = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-                notes.push(format!("`{}` is left out of the schedule: {why}", directive.text));
+                notes.push(format!("`{}` is left out of the schedule: {}", directive.text, error.headline()));
                 lines += &format!("    # {}\n", directive.text);
             }
         }

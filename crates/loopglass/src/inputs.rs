@@ -6,7 +6,7 @@ use loopglass_ir::{Intent, Name, Scalar};
 use loopglass_runtime::{Array, Element, Input, Place, npy};
 use loopglass_syntax::Signature;
 
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 /// The value of one name: a type for a compile-time parameter, or else an array or a number.
 #[derive(Debug)]
@@ -58,8 +58,8 @@ impl Setting<'_> {
         } else if let Ok(value) = digits.parse::<i128>() {
             Ok(Setting::Input(Input::Int(value)))
         } else if let Ok(value) = digits.parse::<f64>() {
-            // `n=1e6` is how people write a size. A float scalar takes such an integer exactly.
-            let is_count = !digits.contains(['.', '-']) && value < 2f64.powi(53);
+            // `n=2.5e6` is how people write a size. A float scalar takes such an integer exactly.
+            let is_count = digits.contains(['e', 'E']) && value.fract() == 0.0 && (1.0..2f64.powi(53)).contains(&value);
             Ok(if is_count { (value as i64).into() } else { value.into() })
         } else if text == "-" || text.to_lowercase().ends_with(".npy") || Path::new(text).exists() {
             load_array(name, Path::new(text)).map(Setting::from)
@@ -97,8 +97,8 @@ impl Setting<'_> {
 
 /// Reads the array for `name` from a `.npy` file, or from standard input.
 pub(crate) fn load_array(name: &str, path: &Path) -> Result<Array<'static>> {
-    let array = match crate::cli::io::is_stdin(path) {
-        true => npy::from_bytes(&crate::cli::io::read(path)?, "<stdin>"),
+    let array = match files::is_stdin(path) {
+        true => npy::from_bytes(&files::read(path)?, "<stdin>"),
         false => npy::load(path),
     };
     array.map_err(|error| Error::refused(format!("for `{name}`: {error}")))

@@ -1,14 +1,16 @@
 #![doc = include_str!("../../../docs/rust.md")]
 
+mod advice;
 mod bench;
 mod call;
 mod cases;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 mod device;
-mod directives;
 mod error;
 mod export;
+mod files;
 mod import;
 mod inputs;
 mod kernel;

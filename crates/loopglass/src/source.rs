@@ -11,7 +11,7 @@ use loopglass_syntax::{Constant, File};
 use crate::device::Loaded;
 use crate::memo::Memo;
 use crate::trace::span;
-use crate::{Device, Error, Kernel, Result, Status};
+use crate::{Device, Error, Kernel, Result, Status, files};
 
 /// A parsed source file. Clones share it, and the kernels that have been typed from it.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ impl Source {
     /// Reads and parses a file.
     pub fn load(path: impl AsRef<Path>) -> Result<Source> {
         let path = path.as_ref();
-        Source::named(crate::cli::io::read_text(path)?, &crate::cli::io::name(path), path)
+        Source::named(files::read_text(path)?, &files::name(path), path)
     }
 
     /// Parses text. The files that its cases name are looked for in the working folder.

@@ -1,5 +1,6 @@
 //! Source files and kernels.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -52,7 +53,7 @@ impl Source {
     }
 
     fn names(&self) -> Vec<&str> {
-        self.0.items().kernels.iter().map(|kernel| &*kernel.name).collect()
+        self.0.kernel_names().collect()
     }
 
     fn kernel(
@@ -92,7 +93,7 @@ impl Kernel {
     }
 
     fn schedules(&self) -> Vec<&str> {
-        self.kernel.schedules().map(|block| &*block.name).collect()
+        self.kernel.schedule_names().collect()
     }
 
     /// Runs the kernel, and gives its `out` arrays.
@@ -123,12 +124,12 @@ impl Kernel {
     fn show(
         &self,
         stage: &str,
-        arch: Option<u32>,
+        arch: Option<&str>,
         case: Option<&str>,
         args: &Bound<'_, PyTuple>,
         names: &Bound<'_, PyDict>,
     ) -> PyResult<String> {
-        let stage: Stage = stage.parse().map_err(raise)?;
+        let (stage, arch): (Stage, _) = (stage.parse().map_err(raise)?, architecture(arch)?);
         // SAFETY: the inputs, declared last, are dropped first.
         let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
         let on = self.on.or(arrays.home());
@@ -139,11 +140,12 @@ impl Kernel {
 
     fn report(
         &self,
-        arch: Option<u32>,
+        arch: Option<&str>,
         case: Option<&str>,
         args: &Bound<'_, PyTuple>,
         names: &Bound<'_, PyDict>,
     ) -> PyResult<Report> {
+        let arch = architecture(arch)?;
         // SAFETY: the inputs, declared last, are dropped first.
         let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
         let on = self.on.or(arrays.home());
@@ -213,10 +215,15 @@ impl Kernel {
         // SAFETY: the inputs are consumed below, while the arrays are still held.
         let (arrays, inputs) = unsafe { gather(&self.kernel, args, names)? };
         let (device, inputs) = self.on_host(&arrays, inputs)?;
+        let mut interruption = None;
+        let mut heed_signals = |_: &loopglass::Trial| {
+            interruption = Python::attach(|py| py.check_signals()).err();
+            if interruption.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
         let search = || {
             let (inputs, options) =
                 (self.kernel.complete(case, inputs)?.inputs, TuneOptions { budget, ..TuneOptions::default() });
-            let tuned = self.kernel.tune(device, &inputs, options, &mut |_| std::ops::ControlFlow::Continue(()))?;
+            let tuned = self.kernel.tune(device, &inputs, options, &mut heed_signals)?;
             let name = tuned.default_name();
             let point = |values: &loopglass::Point| {
                 values.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<serde_json::Map<_, _>>()
@@ -235,8 +242,13 @@ impl Kernel {
                 "trials": tuned.trials.iter().map(trial).collect::<Vec<_>>(),
             }))
         };
-        args.py().detach(search).map(|data| data.to_string()).map_err(raise)
+        let found = args.py().detach(search);
+        interruption.map_or_else(|| found.map(|data| data.to_string()).map_err(raise), Err)
     }
+}
+
+fn architecture(text: Option<&str>) -> PyResult<Option<u32>> {
+    text.map(loopglass::cli::architecture).transpose().map_err(InputError::new_err)
 }
 
 impl Kernel {

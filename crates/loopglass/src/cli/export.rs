@@ -41,8 +41,7 @@ pub fn run(args: Args) -> Result<Status> {
     let given = args.select.given(&kernel, &args.select.assignments()?)?;
     let target = kernel.target_for(stage, None, args.arch)?;
     let exported = kernel.export(target, args.select.case.as_deref(), &given, args.name.as_deref())?;
-    let unmade = |error| Error::refused(format!("cannot make {}: {error}", args.out.display()));
-    std::fs::create_dir_all(&args.out).map_err(unmade)?;
+    io::make_folder(&args.out)?;
     for (extension, text) in [("h", &exported.header), (stage.extension(), &exported.source)] {
         let path = args.out.join(format!("{}.{extension}", exported.name));
         io::write(&path, text)?;

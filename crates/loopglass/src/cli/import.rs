@@ -31,16 +31,12 @@ fn typed_name(text: &str) -> std::result::Result<(String, Scalar), &'static str>
 
 pub fn run(args: Args) -> Result<Status> {
     let out = args.out.filter(|path| !io::is_stdin(path));
-    if out
-        .as_ref()
-        .and_then(|path| path.canonicalize().ok())
-        .is_some_and(|out| args.dump.canonicalize().is_ok_and(|dump| dump == out))
-    {
+    if out.as_ref().is_some_and(|out| io::is_same(out, &args.dump)) {
         return Err(Error::refused("the output would replace the dump; name another file"));
     }
     let orders = args.order.iter().map(|order| order.split(',').map(|name| name.trim().to_owned()).collect()).collect();
     let options = ImportOptions { rules: args.rule, orders, types: args.types };
-    let imported = import_loopy(&io::read(&args.dump)?, &options);
+    let imported = import_loopy(&io::read_text(&args.dump)?.into_bytes(), &options);
     let imported =
         imported.map_err(|error| Error::new(error.status(), format!("{}: {error}", io::name(&args.dump))))?;
     imported.notes.iter().for_each(|note| io::note(format!("note: {note}")));

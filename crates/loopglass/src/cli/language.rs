@@ -34,7 +34,7 @@ pub fn read(source: &Source, request: &Request) -> Result<Report> {
 /// As [`read`], without the generated fills, and with what the `expect` blocks need and say.
 ///
 /// Their targets count from `first_id`, which is where the records will stand in a larger report. Kernels that no block
-/// names are built only if `all`.
+/// names are built only if `all`, but every one is checked for errors.
 pub fn read_with_expectations(
     source: &Source,
     request: &Request,
@@ -42,7 +42,11 @@ pub fn read_with_expectations(
     first_id: usize,
 ) -> Result<(Report, Vec<check::Expectation>)> {
     let mut builds = Builds { fills: false, ..Builds::new(source, request)? };
+    source.check_where(|kernel| builds.is_wanted(kernel), &builds.values)?;
     let blocks = &source.items().expectations;
+    if blocks.is_empty() && !all {
+        super::io::note(format!("note: the kernels and schedules of {} have no errors", source.name()));
+    }
     let named = blocks.iter().map(|block| arch_of(source, block)).collect::<Result<Vec<_>>>()?;
     let mut archs = request.options.archs.clone();
     if archs.is_empty() {
@@ -95,13 +99,7 @@ fn rules_of(source: &Source, block: &Expectation) -> Result<Vec<(Rule, u32)>> {
 }
 
 fn target(arch: Arch) -> std::result::Result<Target, String> {
-    match arch {
-        Arch { number: ..70, .. } => Err(format!("kernels are compiled for sm_70 and later, not for {arch}")),
-        Arch { number, suffix: Some(_) } => {
-            Err(format!("kernels use no features beyond those of sm_{number}; ask for that"))
-        }
-        Arch { number, .. } => Ok(Target::Gpu { arch: number }),
-    }
+    super::show::supported(arch).map(|arch| Target::Gpu { arch })
 }
 
 /// The builds of one file.

@@ -30,6 +30,7 @@ mod units;
 
 pub use bench::bench_tables;
 pub use reading::read_all;
+pub use show::architecture;
 
 /// A compiler and an inspector for numerical GPU kernels.
 #[derive(Parser)]

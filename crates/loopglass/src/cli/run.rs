@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
-use loopglass_ir::{Directive, Schedule, Space};
+use loopglass_ir::{Directive, Schedule, Space, StmtKind, walk};
 use loopglass_runtime::{Array, Stream, npy};
 
 use super::select::{self, Selectors};
@@ -37,9 +37,7 @@ const MOST_SHOWN: usize = 8;
 pub fn run(args: Args) -> Result<Status> {
     let Some(path) = &args.trace else { return compile_and_run(&args) };
     let mut others = [&args.select.file].into_iter().chain(&args.select.inputs).chain(&args.out);
-    let is_same = |other: &PathBuf| {
-        other == path || other.canonicalize().is_ok_and(|own| path.canonicalize().is_ok_and(|trace| own == trace))
-    };
+    let is_same = |other: &PathBuf| other == path || io::is_same(other, path);
     let lacks_folder = path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
     if io::is_stdin(path) || path.is_dir() || lacks_folder || others.any(is_same) {
         return Err(Error::refused(format!(
@@ -60,6 +58,12 @@ fn compile_and_run(args: &Args) -> Result<Status> {
     let origin = select::origin(&completed);
 
     let mut call = kernel.prepare(device, Stream::default(), completed.inputs)?;
+    let prints = || walk::any(&call.typed().body, &mut |stmt| matches!(stmt.kind, StmtKind::Print(_)));
+    if args.out.as_deref().is_some_and(io::is_stdin) && prints() {
+        return Err(Error::refused(
+            "the kernel prints, and so would damage an archive on standard output; name a file",
+        ));
+    }
     let expected = args.verify.then(|| span("verify", "run the reference", || call.expected())).transpose()?;
     let timed = span("run", "run", || call.run_timed())?;
     let verification = expected.map(|expected| call.compare(&expected, args.tolerance)).transpose()?;
@@ -106,12 +110,7 @@ fn check_destination(path: &Path, kernel: &Kernel) -> Result<()> {
     let why = match () {
         _ if folder.is_some_and(|folder| !folder.is_dir()) => "its folder does not exist".to_owned(),
         _ if path.is_dir() => "it is a folder".to_owned(),
-        _ if path
-            .canonicalize()
-            .is_ok_and(|own| kernel.source().path().canonicalize().is_ok_and(|source| own == source)) =>
-        {
-            "it is the kernel's source".to_owned()
-        }
+        _ if io::is_same(path, kernel.source().path()) => "it is the kernel's source".to_owned(),
         _ if is_single(path) && count != 1 => {
             format!("`{}` has {count} outputs, which takes a .npz file", kernel.name())
         }
@@ -174,7 +173,7 @@ fn resources(launch: &LaunchRecord) -> Option<String> {
 fn scratch(call: &Prepared<'_>) -> Option<String> {
     let (Engine::Native(host, _) | Engine::Simulator(host)) = &call.compiled.engine else { return None };
     let (kernel, mut names) = (&host.program().kernel, Vec::new());
-    loopglass_ir::walk::each(&kernel.body, &mut |stmt| {
+    walk::each(&kernel.body, &mut |stmt| {
         names.extend(stmt.declares().filter(|&id| kernel[id].space == Space::Scratch).map(|id| &*kernel[id].name));
     });
     names.sort_unstable();

@@ -38,9 +38,14 @@ enum Format {
     Html,
 }
 
-pub(super) fn architecture(text: &str) -> std::result::Result<u32, String> {
-    match text.parse::<Arch>().map_err(|error| error.to_string())? {
-        Arch { number: ..70, .. } => Err("kernels are compiled for sm_70 and later".to_owned()),
+/// The number of an architecture that kernels are compiled for.
+pub fn architecture(text: &str) -> std::result::Result<u32, String> {
+    supported(text.parse()?)
+}
+
+pub(super) fn supported(arch: Arch) -> std::result::Result<u32, String> {
+    match arch {
+        Arch { number: ..70, .. } => Err(format!("kernels are compiled for sm_70 and later, not for {arch}")),
         Arch { number, suffix: Some(_) } => {
             Err(format!("kernels use no features beyond those of sm_{number}; ask for that"))
         }
@@ -77,8 +82,7 @@ impl Args {
 
     /// A stage whose tool is missing does not keep the others from being written.
     fn write_all(&self, kernel: &Kernel, outline: &Outline, folder: &Path) -> Result<Status> {
-        std::fs::create_dir_all(folder)
-            .map_err(|error| Error::refused(format!("cannot make {}: {error}", folder.display())))?;
+        io::make_folder(folder)?;
         let only_cpu = kernel.written(DeviceKind::Gpu).is_some_and(|block| block.device == DeviceKind::Cpu);
         let mut missing: Vec<Error> = Vec::new();
         for stage in Stage::ALL.into_iter().filter(|stage| !(only_cpu && stage.device() == Some(DeviceKind::Gpu))) {

@@ -140,9 +140,7 @@ fn summary(tuned: &Tuned, interrupted: bool) -> String {
         tuned.trials.iter().filter_map(|trial| Some((trial.seconds.as_ref().err()?, &trial.values))).collect();
     dropped.sort_by_key(|(error, _)| error.status() != Status::Failed);
     for (error, values) in dropped.into_iter().take(MOST_LISTED) {
-        let reason = error.to_string();
-        let reason = reason.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        lines.push(format!("{:>10}  {}: {reason}", "dropped", spelt(values)));
+        lines.push(format!("{:>10}  {}: {}", "dropped", spelt(values), error.headline()));
     }
     let gain = tuned.default_seconds.map_or(String::new(), |default| match default / tuned.seconds {
         1.0 => ", the default".to_owned(),

@@ -74,3 +74,14 @@ fn a_case_takes_files_beside_its_source_and_gives_way_to_the_command_line() {
     let mut elsewhere = workspace.command("run ../k.lg --case read");
     assert_has(&crate::workspace::Ran::of(elsewhere.current_dir(workspace.path("data"))).out, &["[10.0, 21.0]"]);
 }
+
+#[test]
+fn a_count_may_be_written_with_an_exponent() {
+    let workspace = Workspace::new(
+        "kernel k(steps: i32, dt: f64, x: u8[n], out y: f64[3]) { y[0] = n; y[1] = steps; y[2] = dt }
+         case c for k { n = 1e3; steps = 2.5e2; dt = 1e2 }",
+    );
+    assert_has(&workspace.output("run k.lg --on interp"), &["[1000.0, 250.0, 100.0]"]);
+    assert_has(&workspace.output("run k.lg --on interp n=1.5e3 dt=1e-1"), &["[1500.0, 250.0, 0.1]"]);
+    workspace.fails("run k.lg --on interp n=1.55e1", 2, &["the size `n`", "15.5"]);
+}

@@ -1,0 +1,64 @@
+//! Reads and writes whole files, within limits and with errors that name them.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// Whether the path is `-`, which stands for standard input.
+pub fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// The name of an input in messages.
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() }
+}
+
+/// The most that is read into memory from a stream, which may have no end. Larger inputs must be files.
+const LONGEST_STREAM: u64 = 1 << 30;
+
+/// All of a file, or of standard input.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    read_at_most(path, LONGEST_STREAM)
+}
+
+fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut take = |source: &mut dyn Read| source.take(limit + 1).read_to_end(&mut bytes);
+    let read = if is_stdin(path) {
+        take(&mut std::io::stdin())
+    } else {
+        File::open(path).and_then(|mut file| take(&mut file))
+    };
+    match read.map_err(|error| Error::refused(format!("cannot read {}: {error}", name(path))))? {
+        len if len as u64 > limit => {
+            Err(Error::refused(format!("{} is longer than {} MiB, which is the limit", name(path), limit >> 20)))
+        }
+        _ => Ok(bytes),
+    }
+}
+
+/// A source text. UTF-8 is kept byte for byte, with its mark if it has one; UTF-16 and Latin-1 are decoded.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = read_at_most(path, loopglass_syntax::MOST_BYTES as u64)?;
+    let utf8 = std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')).map(str::to_owned);
+    let text = utf8.or_else(|| loopglass_inspect::decode(&bytes));
+    text.ok_or_else(|| Error::refused(format!("{} is not a text file", name(path))))
+}
+
+/// Whether two paths lead to one file that exists.
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+/// Makes a folder for results, unless it exists.
+pub fn make_folder(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path).map_err(|error| Error::refused(format!("cannot make {}: {error}", path.display())))
+}
+
+/// Writes a file. One that exists is replaced only by the complete new contents.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    Ok(loopglass_runtime::replace_file(path, |file| file.write_all(contents.as_ref()))?)
+}
