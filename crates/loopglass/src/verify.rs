@@ -6,14 +6,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use loopglass_ir::{ArrayId, Expr, Intent, Op, Scalar, StmtKind, Value, number, walk};
-use loopglass_runtime::{Arguments, Array, Stream};
+use loopglass_ir::{ArrayId, Expr, Intent, Op, Scalar, Stmt, StmtKind, Value, number, walk};
+use loopglass_runtime::{Arguments, Array, Sizes, Stream};
 use rayon::prelude::*;
 
 use crate::call::Engine;
 use crate::inputs::host_copy;
 use crate::kernel::{Choice, Instance};
-use crate::{Device, Inputs, Prepared, Result, Setting};
+use crate::{Device, Error, Inputs, Prepared, Result, Setting};
 
 /// What computed the expected outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +123,11 @@ impl Prepared<'_> {
     /// call's own of that name, which earlier runs may have changed.
     pub(crate) fn expected_from(&self, large: Reference, pristine: &Inputs<'_>) -> Result<Expected> {
         let (typed, counts, reordered) = (self.typed(), self.counts(), self.reordered());
-        let steps = counts.work.map_or(20.0 * counts.bytes(), |work| work.steps);
+        let guess = || {
+            let sizes = Sizes::given(typed, self.arguments.values.iter().copied());
+            guessed_steps(&typed.body, &sizes).max(20.0 * counts.bytes())
+        };
+        let steps = counts.work.map_or_else(guess, |work| work.steps);
         let interpret = steps <= INTERPRETED_STEPS && !matches!(self.compiled.engine, Engine::Interpreter);
         let reference = if interpret { Reference::Interpreter } else { large };
         let wide = widened(typed, &reordered);
@@ -193,13 +197,35 @@ impl Prepared<'_> {
         let tolerance = tolerance.unwrap_or_else(|| default_tolerance(typed, self.kernel.strict));
         let mut outputs = Vec::new();
         let written = self.host_arrays()?.into_iter().filter(|(id, _)| !typed[*id].is_read_only());
-        for ((id, got), (_, wanted)) in written.zip(&expected.outputs) {
-            assert!(got.ty() == wanted.ty() && got.shape() == wanted.shape(), "the expectation is another call's");
+        for (position, (id, got)) in written.enumerate() {
+            let wanted = expected.outputs.get(position).map(|(_, wanted)| wanted);
+            let Some(wanted) = wanted.filter(|wanted| got.ty() == wanted.ty() && got.shape() == wanted.shape()) else {
+                return Err(Error::refused(format!(
+                    "the expected outputs are another call's: `{}` differs",
+                    typed[id].name
+                )));
+            };
             let tolerance = if got.ty().is_float() { tolerance } else { 0.0 };
             outputs.push(agreement(&typed[id].name, got, wanted, tolerance)?);
         }
         Ok(Verification { reference: expected.reference, outputs })
     }
+}
+
+/// For a kernel whose data decide how long its loops are. It may have few bytes and much work, as a random walk has.
+fn guessed_steps(body: &[Stmt], sizes: &Sizes<'_>) -> f64 {
+    const STATEMENT: f64 = 10.0;
+    const OPEN_TURNS: f64 = 30.0;
+    let turns = |stmt: &Stmt| match &stmt.kind {
+        StmtKind::For(turns) => match (sizes.eval(&turns.start), sizes.eval(&turns.end)) {
+            (Some(start), Some(end)) => (end.as_float() - start.as_float()).max(0.0) / turns.step as f64,
+            _ => OPEN_TURNS,
+        },
+        StmtKind::While { .. } => OPEN_TURNS,
+        _ => 1.0,
+    };
+    let inside = |stmt: &Stmt| stmt.blocks().map(|block| guessed_steps(block, sizes)).sum::<f64>();
+    body.iter().map(|stmt| STATEMENT + turns(stmt) * inside(stmt)).sum()
 }
 
 fn default_tolerance(kernel: &loopglass_ir::Kernel, strict: bool) -> f64 {

@@ -13,7 +13,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::array::dense_bytes;
-use crate::{Array, Error, Result, replace_file};
+use crate::{Array, Error, Place, Result, replace_file};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -129,6 +129,9 @@ fn read(source: &mut dyn Read, len: u64) -> io::Result<Array<'static>> {
 
 /// Writes a host array in the `.npy` format.
 pub fn write(array: &Array<'_>, sink: &mut dyn Write) -> io::Result<()> {
+    if array.place() != Place::Host {
+        return Err(io::Error::other("the array lies on a GPU; download it first"));
+    }
     let ty = array.ty();
     let order = if ty.bytes() == 1 { "|" } else { Endianness::of_machine().to_str() };
     let by_columns = if !array.is_row_major() && array.is_column_major() { "True" } else { "False" };

@@ -145,3 +145,34 @@ fn a_written_array_must_be_writable_and_share_no_element() {
     call(5, -2, true).unwrap();
     assert_eq!(memory, [1, 6, 2, 4, 3, 2]);
 }
+
+#[test]
+fn check_finds_the_errors_that_a_run_passes_over() {
+    let text = "kernel good(inout y: i32[n]) { for i in 1..n { y[i] += y[i - 1] } }
+                kernel mistyped(out y: i32) { y = 0.5 }
+                kernel caller(out y: i32) { mistyped(y) }
+                schedule eager for good on gpu { bind i to block.x }";
+    let workspace = Workspace::new(text);
+    workspace.output("run k.lg --kernel good n=3 --on cpu");
+    workspace.fails("check k.lg", 2, &["a float cannot be assigned", "`i` cannot be bound"]);
+    assert!(!workspace.run("check k.lg --kernel caller").err.contains("cannot be bound"));
+
+    assert_eq!(Source::parse(text).unwrap().check().unwrap_err().status(), Status::Refused);
+    Source::parse(text.replace("0.5", "5").replace("bind i to block.x", "unroll i by 2")).unwrap().check().unwrap();
+}
+
+#[test]
+fn prints_and_an_archive_do_not_share_standard_output() {
+    Workspace::new(r#"kernel k(out y: u8) { print("a") }"#).fails("run k.lg --on interp --out -", 2, &["prints"]);
+}
+
+#[test]
+fn another_calls_expectation_and_an_array_on_a_gpu_are_refused() {
+    let kernel = Source::parse("kernel k(out y: u8[n]) { y[0] = 1 }").unwrap().main_kernel().unwrap();
+    let call = |n: i64| kernel.prepare(Device::Sim, Default::default(), Inputs::new().with("n", n)).unwrap();
+    assert_has(&call(2).compare(&call(3).expected().unwrap(), None).unwrap_err().to_string(), &["another call", "`y`"]);
+
+    // SAFETY: the host never reads an array that claims to lie on a GPU.
+    let far = unsafe { Array::from_raw(Scalar::U8, vec![1], vec![1], 256, Place::Cuda(0), false) };
+    assert_has(&npy::write(&far, &mut Vec::new()).unwrap_err().to_string(), &["on a GPU"]);
+}

@@ -112,3 +112,14 @@ fn the_summary_says_why_nothing_runs_in_parallel_and_where_the_result_went() {
     let workspace = Workspace::new("kernel k(out y: i64[n]) { for i in 1..n { y[i] = 3 * y[i - 1] + 1 } }");
     assert_has(&workspace.output("run k.lg n=1e2 --out y.npy"), &["n = 100", "`i` (line 1) stays sequential", "y.npy"]);
 }
+
+#[test]
+fn much_work_on_few_bytes_is_not_left_to_the_interpreter() {
+    let workspace = Workspace::new(
+        "kernel walks(count: i64, out steps: i64) {
+             for w in 0..count { var k = 0; while random(w, k) < 0.5 { k += 1 }; steps += k }
+         }",
+    );
+    assert_has(&workspace.output("run k.lg count=100 --on cpu --verify"), &["ok, against the interpreter"]);
+    assert_has(&workspace.output("run k.lg count=1e6 --on cpu --verify"), &["ok, against the unscheduled loops"]);
+}
