@@ -7,7 +7,7 @@ from . import _native
 
 
 def main() -> None:
-    # Python's own handler would wait for the command to end. A Ctrl-C that is ignored, as for a background job, stays so.
+    # Python's own handler would wait for the command to end. An ignored Ctrl-C stays ignored.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.exit(_native.main(["loopglass", *sys.argv[1:]]))
