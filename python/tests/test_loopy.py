@@ -22,7 +22,9 @@ def test_nested_conditions_keep_their_brackets():
     kernel = made("{[i]: 0<=i<n}", "for i\nif a[i] < 0.2 or a[i] > 0.8\nif i % 2 == 1\nb[i] = 1.0\nend\nend\nend")
     with pytest.raises(loopglass.InputError, match="ambiguous"):
         loopglass.from_loopy(str(kernel))
-    assert np.flatnonzero(loopglass.from_loopy(kernel).k(A)).tolist() == [1, 9, 11]
+    with pytest.warns(UserWarning, match="`b` is zero where"):
+        imported = loopglass.from_loopy(kernel)
+    assert np.flatnonzero(imported.k(A)).tolist() == [1, 9, 11]
 
 
 def test_deep_rules_and_powers_are_whole():

@@ -1,4 +1,4 @@
-//! Names that newcomers bring from C, Fortran and NumPy, and what to write in their place.
+//! Names that newcomers bring from C, Fortran, NumPy and other schedulers, and what to write in their place.
 
 use loopglass_ir::Scalar;
 
@@ -49,6 +49,21 @@ pub fn value(name: &str) -> Option<&'static str> {
         "M_PI" => Some("did you mean `pi`?"),
         _ => None,
     }
+}
+
+/// Advice for a directive that other schedulers have.
+pub fn directive(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "tile" => "`split` each loop, and `reorder` the parts",
+        "parallel" | "parallelize" => {
+            "write `bind i to block.x` or `thread.x` on a GPU, and `bind i to cores` on a CPU"
+        }
+        "vectorize" | "vectorise" | "simd" => "write `bind i to lanes`",
+        "fuse" => "`collapse` makes one loop of a nest, and `merge` joins two neighbours",
+        "interchange" | "permute" => "write `reorder a, b`",
+        "prefetch" | "cache" | "cache_read" => "write `stage a at i in shared`",
+        _ => return None,
+    })
 }
 
 const NO_THREADS: &str = "write plain loops and `+=`: the schedule adds threads, barriers and atomics";

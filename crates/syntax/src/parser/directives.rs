@@ -4,6 +4,7 @@ use loopglass_ir::{Binding, DeviceKind, Diagnostic, Directive, Factor, Limit, Lo
 
 use super::{Parsed, Parser};
 use crate::ast::{Expr, Schedule, Step};
+use crate::foreign;
 use crate::lexer::Kind;
 
 const DIRECTIVES: [&str; 12] = [
@@ -38,6 +39,9 @@ impl Parser<'_> {
     }
 
     fn directive(&mut self, amounts: &mut [Option<Expr>; 2]) -> Parsed<Directive> {
+        if let Some(help) = foreign::directive(self.peek().text) {
+            return Err(self.fail(self.unexpected("a directive").help(help)));
+        }
         if !DIRECTIVES.contains(&self.peek().text) {
             return Err(self.none_of(&DIRECTIVES));
         }
