@@ -12,7 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::algebra::Knowledge;
 use crate::job::{Job, Lowering, Outcome};
 
-/// Unrolling stops with an error past this many statements in one launch.
+/// Unrolling that a schedule asks for stops with an error past this many statements in one launch. Past half of them, no
+/// other loop is unrolled.
 const MOST_STATEMENTS: usize = 200_000;
 /// The longest sum that is repeated at each use.
 const MOST_TERMS: usize = 6;
@@ -196,6 +197,7 @@ impl Simplifier<'_> {
             Some(1) => !breaks,
             Some(trips) => {
                 self.unrolls
+                    && (turns.unroll.is_some() || self.statements < MOST_STATEMENTS / 2)
                     && super::unroll::is_worth_it(self.kernel, turns, trips, self.on_gpu, self.in_lanes, &self.values)
             }
             None => false,
@@ -221,7 +223,7 @@ impl Simplifier<'_> {
                 let steps = if header.reverse { trips - 1 - turn } else { turn };
                 this.values.insert(turns.var, this.known.simplify(header.start.offset(steps * header.step)));
                 this.list(&turns.body, out)?;
-                if this.statements > MOST_STATEMENTS {
+                if turns.unroll.is_some() && this.statements > MOST_STATEMENTS {
                     let message = format!("unrolling would make more than {MOST_STATEMENTS} statements in one launch");
                     return Err(Diagnostic::new(message)
                         .label(span, "while unrolling this loop")

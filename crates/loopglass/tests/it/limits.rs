@@ -21,6 +21,15 @@ fn loops_nest_only_so_deep() {
     );
 }
 
+#[test]
+fn only_the_unrolling_that_was_asked_for_is_refused() {
+    let loops = repeated(60, |at| format!("for p in 0..64, q in 0..63 {{ t[q] += t[p] + {at} }}\n"));
+    let kernel = format!("kernel k(out y: i64) {{ var t: i64[64]\n{loops}y = t[7] }}\n");
+    let workspace = Workspace::new(&(kernel + "schedule all for k on gpu { unroll p; unroll q }"));
+    workspace.output("show k.lg --stage lowered --on sim --schedule auto");
+    workspace.fails("show k.lg --stage lowered --on sim", 2, &["more than 200000 statements"]);
+}
+
 /// Pair by pair, these would be more questions than are ever asked.
 #[test]
 fn indices_that_differ_by_constants_are_proved_together() {
