@@ -94,8 +94,12 @@ fn compile_and_run(args: &Args) -> Result<Status> {
         _ => io::output(summary)?,
     }
     let unwritten = if args.out.is_some() { "; nothing was written" } else { "" };
+    let help = match args.select.strict {
+        true => "",
+        false => "\nhelp: one rounding can tip a comparison or a `floor`; --strict rounds as the reference does",
+    };
     wrong.map_or(Ok(Status::Done), |wrong| {
-        Err(Error::new(Status::Failed, format!("--verify failed: {wrong}{unwritten}")))
+        Err(Error::new(Status::Failed, format!("--verify failed: {wrong}{unwritten}{help}")))
     })
 }
 

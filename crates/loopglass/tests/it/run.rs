@@ -66,7 +66,11 @@ fn verify_carries_a_reordered_sum_in_f64() {
 fn a_failed_verification_exits_1_and_writes_nothing() {
     let workspace =
         Workspace::new(&SUM.replace("if i == 0 { 16777216 } else { 1 }", "if i < 2 { 1e30 - 2e30 * i } else { 1 }"));
-    workspace.fails("run k.lg --on sim --verify --out out.npz", 1, &["--verify failed", "`s` is", "not 99999.0"]);
+    workspace.fails(
+        "run k.lg --on sim --verify --out out.npz",
+        1,
+        &["--verify failed", "`s` is", "not 99999.0", "--strict"],
+    );
     assert!(!workspace.path("out.npz").exists());
     workspace.output("run k.lg --on sim --verify --tolerance 0.5");
 }
