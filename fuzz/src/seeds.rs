@@ -1,14 +1,17 @@
 //! The samples that a target starts from: the project's own files, and what nvcc makes of `seed.cu`.
 
 use std::io::{Error, Result};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use loopglass::{Array, Scalar, npy};
+use loopglass_inspect::{Options, read_bytes, render};
 use loopglass_toolchain::{Temporary, Tool};
 
 use crate::targets::Target;
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
+const BINARIES: &str = "crates/inspect/tests/data/binaries";
 
 /// Of a longer text only this much is kept, so that many can be tried.
 const LONGEST_TEXT: usize = 12_000;
@@ -33,7 +36,7 @@ fn read_all(path: &Path, wanted: &dyn Fn(&Path) -> bool, samples: &mut Vec<Vec<u
     Ok(())
 }
 
-pub fn gather(target: Target, more: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
+pub fn write(target: Target, corpus: &Path) -> Result<()> {
     let (folders, extensions, flags): (&[&str], &[&str], &[&[&str]]) = match target {
         Target::Language => (&["examples", "filetests", "benchmarks/compile"], &["lg"], &[]),
         Target::Rules => (&["fuzz/seed.toml"], &["toml"], &[]),
@@ -42,22 +45,45 @@ pub fn gather(target: Target, more: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
         Target::Loopy => (&["crates/loopglass/tests/loopy"], &["txt"], &[]),
         Target::Arrays => (&["crates/runtime/tests"], &["npz"], &[]),
         Target::Ptx => (&[], &[], &[&["-ptx"]]),
-        Target::Cubins => (&[], &[], &[&["-cubin"], &["-cubin", "-rdc=true"]]),
+        Target::Cubins => (&[BINARIES], &["cubin"], &[&["-cubin"], &["-cubin", "-rdc=true"]]),
         Target::Fatbins => (
-            &[],
-            &[],
+            &[BINARIES],
+            &["fatbin"],
             &[&["-fatbin", "--compress-mode=none"], &["-fatbin", "--compress-mode=speed"], &["-c"], &["-lib"]],
         ),
     };
     let mut samples = flags.iter().map(|flags| compiled(flags)).collect::<Result<Vec<_>>>()?;
     let wanted = |path: &Path| path.extension().is_some_and(|own| extensions.iter().any(|wanted| own == *wanted));
     folders.iter().try_for_each(|folder| read_all(&Path::new(HERE).with_file_name(folder), &wanted, &mut samples))?;
-    more.iter().try_for_each(|path| read_all(path, &|_| true, &mut samples))?;
+    if target == Target::Fatbins {
+        for format in ["--format=gnu", "--gzip"] {
+            samples.push(
+                Command::new("tar")
+                    .args(["-c", format, "-C", &format!("{HERE}/../{BINARIES}"), "ptx.fatbin"])
+                    .output()?
+                    .stdout,
+            );
+        }
+    }
+    if target == Target::Rules {
+        samples
+            .push(b"// expect on sm_90, sm_100: count(LDG.128) >= 1\ntemplate <> __global__ void f<2>(int) {}".into());
+    }
     if target == Target::Arrays {
         let mut bytes = Vec::new();
         npy::write(&Array::zeros(Scalar::F32, &[2, 3]).map_err(Error::other)?, &mut bytes)?;
         samples.push(bytes);
     }
     samples.iter_mut().filter(|_| target.is_text()).for_each(|sample| sample.truncate(LONGEST_TEXT));
-    if samples.is_empty() { Err(Error::other("there are no samples; name some")) } else { Ok(samples) }
+    if matches!(target, Target::Logs | Target::Profiles) {
+        samples.extend(samples.iter().filter_map(|sample| saved(sample)).collect::<Vec<_>>());
+    }
+    samples.iter().enumerate().try_for_each(|(at, sample)| std::fs::write(corpus.join(format!("sample-{at}")), sample))
+}
+
+/// The saved report of a sample, if that is short.
+fn saved(sample: &[u8]) -> Option<Vec<u8>> {
+    let (report, mut json) = (read_bytes(sample.to_vec(), "input", &Options::default()).ok()?, Vec::new());
+    render::write_json(&report, &mut json).ok()?;
+    (json.len() <= LONGEST_TEXT).then_some(json)
 }

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use loopglass::npy::{self, Archive};
 use loopglass::{Inputs, Source, Stage};
-use loopglass_inspect::check::{Config, Rule};
+use loopglass_inspect::check::{Config, Rule, from_comments};
 use loopglass_inspect::diff::{self, Diff};
 use loopglass_inspect::render::{self, Format, Style};
 use loopglass_inspect::{Options, cuda_source, decode, explain, read_bytes, read_cubin};
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Language,
     Rules,
@@ -23,16 +23,23 @@ pub enum Target {
     Arrays,
 }
 
-/// A result or a refusal, in words.
-type Outcome = Result<String, Box<dyn std::error::Error>>;
+/// A refusal is as good an end as any.
+type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 impl Target {
+    pub fn named(name: &str) -> Result<Target, String> {
+        use Target::*;
+        let all = [Language, Rules, Logs, Profiles, Loopy, Fatbins, Cubins, Ptx, Arrays];
+        let names = all.map(|target| format!("{target:?}").to_lowercase());
+        let at = names.iter().position(|own| own == name);
+        at.map(|at| all[at]).ok_or_else(|| format!("`{name}` is not a target; there are {}", names.join(", ")))
+    }
+
     pub fn is_text(self) -> bool {
         !matches!(self, Target::Fatbins | Target::Cubins | Target::Arrays)
     }
 
-    /// Says how reading the input ended.
-    pub fn read(self, bytes: &[u8]) -> String {
+    pub fn read(self, bytes: &[u8]) {
         let text = || String::from_utf8_lossy(bytes);
         let outcome = match self {
             Target::Language => language(&text()),
@@ -42,7 +49,8 @@ impl Target {
             Target::Ptx => ptx(&text()),
             Target::Arrays => arrays(bytes),
         };
-        outcome.unwrap_or_else(|refusal| refusal.to_string())
+        // Writing a refusal out runs code too.
+        drop(outcome.map_err(|refusal| refusal.to_string()));
     }
 }
 
@@ -59,36 +67,40 @@ fn language(text: &str) -> Outcome {
         assert!(error.to_string().contains("deep"), "the typed stage does not parse again: {error}");
     }
     show([Stage::Listing, Stage::C, Stage::Cuda][pick / 5 % 3])?;
-    Ok(format!("compiled {}", kernel.name()))
+    Ok(())
 }
 
 fn rules(text: &str) -> Outcome {
     for rule in text.split(['\n', '"']).flat_map(Rule::list).flatten() {
         assert_eq!(rule.to_string().parse(), Ok(rule));
     }
-    Ok(Config::parse(text, "loopglass.toml").map(|_| String::new())?)
+    let commented = from_comments(text, "input");
+    Config::parse(text, "loopglass.toml")?;
+    Ok(commented.map(drop)?)
 }
 
 /// Reads an input as `loopglass inspect` does, unless that would start one of NVIDIA's compilers. Whatever is read must
 /// print and compare, and its JSON must read back.
 fn inspect(bytes: &[u8]) -> Outcome {
     if cuda_source(bytes).is_some() || decode(bytes).is_some_and(|text| text.contains(".version")) {
-        return Ok(String::new());
+        return Ok(());
     }
     let report = read_bytes(bytes.to_vec(), "input", &Options::default())?;
-    for format in [Format::Table, Format::Csv] {
-        render::kernel_report(&report, &Style { format, ..Style::default() }, false, &mut sink())?;
-    }
+    // The input's length picks the form, so that each is reached at the cost of one.
+    let format = [Format::Table, Format::Table, Format::Markdown, Format::Csv, Format::Html][bytes.len() % 5];
+    // A page lists code, which would start the disassembler.
+    let top = (format == Format::Html).then_some(0);
+    let style =
+        Style { format, top, width: Some(bytes.len() % 200).filter(|width| width % 3 != 0), ..Style::default() };
+    render::kernel_report(&report, &style, false, &mut sink())?;
     let mut json = Vec::new();
     render::write_json(&report, &mut json)?;
-    let saved = read_bytes(json, "saved", &Options::default()).unwrap();
+    let mut saved = read_bytes(json, "saved", &Options::default()).unwrap();
     assert_eq!((saved.kernels.len(), saved.measurements.len()), (report.kernels.len(), report.measurements.len()));
-    let outcome = match report.problems.first() {
-        Some(problem) => problem.message.clone(),
-        None => format!("{}{}", "k".repeat(report.kernels.len() % 30), "m".repeat(report.measurements.len() % 30)),
-    };
-    diff::write(&Diff::new(report, saved), &Style::default(), &mut sink())?;
-    Ok(outcome)
+    explain::explain(&mut saved)?;
+    render::explanation(&saved, &style, &Default::default(), &mut sink())?;
+    saved.retain(|kernel| kernel.id != 1);
+    Ok(diff::write(&Diff::new(report, saved), &style, &mut sink())?)
 }
 
 fn loopy(text: &str) -> Outcome {
@@ -96,26 +108,26 @@ fn loopy(text: &str) -> Outcome {
     for kernel in &imported {
         Source::parse(kernel.text.as_str())?;
     }
-    Ok(imported.iter().map(|kernel| kernel.name.as_str()).collect())
+    Ok(())
 }
 
 /// Explains the stack frames of `seed.cu` with this as their PTX.
 fn ptx(text: &str) -> Outcome {
     static CUBIN: LazyLock<Vec<u8>> = LazyLock::new(|| crate::seeds::compiled(&["-cubin"]).unwrap());
     let mut report = read_cubin(CUBIN.clone(), Some(text.to_owned()), "input")?;
-    explain::explain(&mut report)?;
-    Ok(report.kernels.iter().flat_map(|kernel| kernel.causes.iter().flatten()).map(|cause| &*cause.cause).collect())
+    Ok(explain::explain(&mut report)?)
 }
 
 fn arrays(bytes: &[u8]) -> Outcome {
     if bytes.starts_with(b"PK") {
         let mut archive = Archive::from_bytes(bytes.to_vec(), "input")?;
         archive.names().iter().try_for_each(|name| archive.read(name).map(drop))?;
-        return Ok(String::new());
+        return Ok(());
     }
     let (array, mut saved) = (npy::from_bytes(bytes, "input")?, Vec::new());
     npy::write(&array, &mut saved)?;
     let again = npy::from_bytes(&saved, "saved").unwrap();
     assert_eq!((again.ty(), again.shape()), (array.ty(), array.shape()));
-    Ok(array.to_string())
+    drop(array.to_string());
+    Ok(())
 }

@@ -1,7 +1,5 @@
 //! Cut, corrupt and oversized inputs.
 
-use std::time::{Duration, Instant};
-
 use loopglass_inspect::check::{Config, Rule, from_comments};
 use loopglass_inspect::render::{self, Style};
 use loopglass_inspect::{Options, explain, names, read_bytes, read_cubin, read_path};
@@ -66,10 +64,9 @@ fn text_has_a_limit() {
     assert!(error.to_string().contains("more than 10,000,000 lines"), "{error}");
 }
 
-/// Mutates `seeds` and feeds them to `target`: 300 times, or for `LOOPGLASS_FUZZ_SECONDS`.
+/// Mutates `seeds` and feeds them to `target` 300 times. `fuzz/` does that for longer, and with guidance.
 fn fuzz(seeds: &[Vec<u8>], target: impl Fn(Vec<u8>) + std::panic::RefUnwindSafe) {
-    let seconds: Option<u64> = std::env::var("LOOPGLASS_FUZZ_SECONDS").ok().map(|text| text.parse().unwrap());
-    let (start, mut state) = (Instant::now(), 0x9e37_79b9_7f4a_7c15_u64 ^ seconds.unwrap_or(0));
+    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
     let mut below = |end: usize| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize % end.max(1)
@@ -84,8 +81,7 @@ fn fuzz(seeds: &[Vec<u8>], target: impl Fn(Vec<u8>) + std::panic::RefUnwindSafe)
         b"'\n",
         b"-1",
     ];
-    for _ in (0..).take_while(|&round| seconds.map_or(round < 300, |most| start.elapsed() < Duration::from_secs(most)))
-    {
+    for _ in 0..300 {
         let mut bytes = seeds[below(seeds.len())].clone();
         for _ in 0..=below(6) {
             let (at, word) = (below(bytes.len()), words[below(words.len())]);
@@ -137,7 +133,7 @@ fn mutated_ptx_causes_no_panic() {
     fuzz(&[bytes_of("binaries/kernels.ptx")], |ptx| {
         let mut report = read_cubin(cubin.clone(), Some(String::from_utf8_lossy(&ptx).into()), "input").unwrap();
         // The other kernels would start the disassembler.
-        report.retain(|kernel| kernel.stack_bytes == Some(0) || std::env::var_os("LOOPGLASS_FUZZ_SECONDS").is_some());
+        report.retain(|kernel| kernel.stack_bytes == Some(0));
         explain::explain(&mut report).unwrap();
     });
 }
