@@ -30,7 +30,7 @@ pub struct Options {
 }
 
 /// The readers of logs and other printed text. Each finds what it knows in a text, which may mix their forms.
-const TEXT_READERS: &[fn(&str) -> Report] = &[logs::read, profiles::read];
+const TEXT_READERS: &[fn(&str, &str) -> Report] = &[logs::read, profiles::read];
 
 /// Reads a file or a folder.
 ///
@@ -69,12 +69,12 @@ pub fn read_cubin(cubin: Vec<u8>, ptx: Option<String>, origin: &str) -> Result<R
 /// The text of a file, if it is CUDA source.
 pub fn cuda_source_at(path: &Path) -> Option<String> {
     let text = as_text(&Bytes::of_path(path).ok().filter(|_| path.is_file())?).ok()??;
-    matches!(sniff(&text, Some(path)), Text::Cuda).then_some(text)
+    matches!(sniff(&text, Some(path), ""), Text::Cuda).then_some(text)
 }
 
 /// As [`cuda_source_at`], for an input that is in memory.
 pub fn cuda_source(bytes: &[u8]) -> Option<String> {
-    text::decode(bytes).filter(|text| matches!(sniff(text, None), Text::Cuda))
+    text::decode(bytes).filter(|text| matches!(sniff(text, None, ""), Text::Cuda))
 }
 
 enum Text {
@@ -84,7 +84,7 @@ enum Text {
     Printed(Report),
 }
 
-fn sniff(text: &str, path: Option<&Path>) -> Text {
+fn sniff(text: &str, path: Option<&Path>, origin: &str) -> Text {
     if text.trim_start().starts_with('{') && text.contains("\"schema\"") && text.contains("\"kernels\"") {
         return Text::SavedReport;
     }
@@ -97,7 +97,7 @@ fn sniff(text: &str, path: Option<&Path>) -> Text {
     let has_kernels = text.contains("__global__");
     let mut report = Report::default();
     if !(named_as_source && has_kernels) {
-        TEXT_READERS.iter().for_each(|reader| report.append(reader(text)));
+        TEXT_READERS.iter().for_each(|reader| report.append(reader(text, origin)));
     }
     if report.is_empty() && (named_as_source || has_kernels) { Text::Cuda } else { Text::Printed(report) }
 }
@@ -143,7 +143,7 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         }
         return from_haul(Reader::new(&options.archs, bytes.len()).file(&bytes, origin, 0), origin, options);
     };
-    let mut report = match sniff(&text, path) {
+    let mut report = match sniff(&text, path, origin) {
         Text::SavedReport => choose(saved_report(&text, origin)?, origin, options),
         Text::Ptx => compile::ptx(&text, origin, options)?,
         Text::Cuda => compile::cuda(&text, path, origin, options)?,

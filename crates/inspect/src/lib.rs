@@ -37,6 +37,7 @@ mod logs;
 pub mod names;
 pub mod occupancy;
 mod pool;
+mod printed;
 #[doc(hidden)]
 pub mod profiles;
 mod ptx;

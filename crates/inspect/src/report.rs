@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::arch::Arch;
 use crate::binary::Module;
 
 /// The version of the JSON form. It changes only when a field changes its meaning.
@@ -197,6 +198,13 @@ pub struct Kernel {
     /// The CUDA behind that, if Loopglass generated it.
     #[serde(skip)]
     pub generated: Option<Arc<crate::sources::Generated>>,
+}
+
+impl Kernel {
+    /// Its architecture, if that is one of NVIDIA's.
+    pub(crate) fn target(&self) -> Option<Arch> {
+        self.arch.as_deref()?.parse().ok()
+    }
 }
 
 /// Where a function's instructions are.

@@ -28,7 +28,8 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
     char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
-/// Undoes what terminals, browsers and chat programs do to a log: colours, line ends, typographic quotes and spaces.
+/// Undoes what terminals, browsers and chat programs do to a log: colours, line ends, typographic quotes and spaces,
+/// and fullwidth digits.
 pub(crate) fn clean(text: &str) -> String {
     let mut text = text.replace("\r\n", "\n");
     let colours = ["^[[", "␛[", "\\u001b[", "\\x1b[", "\\033["].map(|written| (written, "\x1b["));
@@ -49,6 +50,8 @@ pub(crate) fn clean(text: &str) -> String {
             '\r' => plain.push('\n'),
             '‘' | '’' => plain.push('\''),
             '\u{a0}' | '\u{202f}' => plain.push(' '),
+            '０'..='９' => plain.extend(char::from_digit(c as u32 - '０' as u32, 10)),
+            '．' => plain.push('.'),
             '\u{feff}' | '\u{200b}' | '\0' => {}
             c => plain.push(c),
         }

@@ -124,7 +124,7 @@ fn read_built(built: Built, arch: Arch, origin: &str) -> Result<Report> {
     let mut report = read_cubin(built.cubin, built.ptx, origin)?;
     report.retain(|kernel| kernel.code.is_some());
     let (kernels, functions): (Vec<Kernel>, _) =
-        logs::read(&built.log).kernels.into_iter().partition(|logged| logged.kind == Kind::Kernel);
+        logs::read(&built.log, origin).kernels.into_iter().partition(|logged| logged.kind == Kind::Kernel);
     // In the cubin, a kernel's frame includes those of the functions that it calls through pointers.
     let frames: FxHashMap<String, Option<u64>> = kernels.into_iter().map(|k| (k.symbol, k.stack_bytes)).collect();
     for kernel in &mut report.kernels {

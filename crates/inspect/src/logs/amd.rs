@@ -3,7 +3,7 @@
 //! Vector registers are `registers`, scratch is the frame and LDS is shared memory. The spills are counts of registers,
 //! not bytes, so they go with the other figures into `extra`.
 
-use super::{Found, Line, after, leading_number};
+use super::{Doubts, Fields, Found, Line, after};
 
 const EXTRA: [(&str, &str); 5] = [
     ("SGPRs:", "sgprs"),
@@ -13,7 +13,7 @@ const EXTRA: [(&str, &str); 5] = [
     ("Occupancy [waves/SIMD]:", "waves_per_simd"),
 ];
 
-pub(super) fn read(lines: &[Line]) -> Vec<Found> {
+pub(super) fn read(lines: &[Line], doubts: &Doubts) -> Vec<Found> {
     // Each remark starts with its function's place in the source, which keeps parallel jobs apart.
     let mut found: Vec<(&str, Found)> = vec![];
     for line in lines {
@@ -26,19 +26,22 @@ pub(super) fn read(lines: &[Line]) -> Vec<Found> {
         }
         let own = found.iter().rev().take(64).position(|(at, _)| *at == place).unwrap_or(0);
         let Some((_, record)) = found.iter_mut().rev().nth(own) else { continue };
-        let field = |name| {
-            let (value, rest) = leading_number(after(line.text, name)?)?;
-            (line.ended || !rest.is_empty()).then_some(value)
+        // A figure that a function has already is of another, whose name is lost.
+        let field = |name, known: Option<u64>| {
+            let value = Fields::of(line, doubts).after(name);
+            if known.is_some() && value.is_some() {
+                doubts.unnamed(line.number);
+            }
+            known.or(value)
         };
         let kernel = &mut record.kernel;
-        kernel.registers = kernel.registers.or(field("VGPRs:"));
-        kernel.stack_bytes =
-            kernel.stack_bytes.or(field("ScratchSize [bytes/lane]:")).or(field("ScratchSize [bytes/thread]:"));
-        kernel.shared_bytes = kernel.shared_bytes.or(field("LDS Size [bytes/block]:"));
+        kernel.registers = field("VGPRs:", kernel.registers);
+        kernel.stack_bytes = field("ScratchSize [bytes/lane]:", kernel.stack_bytes);
+        kernel.stack_bytes = field("ScratchSize [bytes/thread]:", kernel.stack_bytes);
+        kernel.shared_bytes = field("LDS Size [bytes/block]:", kernel.shared_bytes);
         for (label, name) in EXTRA {
-            if let Some(value) = field(label) {
-                kernel.extra.entry(name.to_owned()).or_insert(value);
-            }
+            let value = field(label, kernel.extra.get(name).copied());
+            kernel.extra.extend(value.map(|value| (name.to_owned(), value)));
         }
     }
     let has_figures = |record: &Found| record.kernel.registers.is_some() || !record.kernel.extra.is_empty();

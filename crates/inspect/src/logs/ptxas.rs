@@ -3,8 +3,9 @@
 //! Only two of a kernel's four lines name it. The others go to the function that waits for them, in the same job if
 //! the lines' prefixes tell jobs apart.
 
-use super::{Found, Line, after, job, number_before};
-use crate::arch::Arch;
+use super::fields::figures_before;
+use super::{Doubts, Fields, Found, Line, after, job};
+
 use crate::report::{Kernel, Kind};
 
 /// Every line of these tools that matters holds one of these.
@@ -14,18 +15,18 @@ const WINDOW: usize = 64;
 /// How many lines a terminal may have wrapped one symbol over.
 const MAX_WRAPPED: usize = 400;
 
-pub(super) fn read(lines: &[Line], notes: &mut Vec<String>) -> Vec<Found> {
-    let mut reader = Reader::default();
+pub(super) fn read(lines: &[Line], doubts: &Doubts) -> Vec<Found> {
+    let mut reader = Reader { records: vec![], warnings: vec![], runs: vec![], doubts };
     for (at, line) in lines.iter().enumerate() {
         if MARKS.iter().any(|mark| line.text.contains(mark)) {
-            reader.line(line, &lines[at + 1..], notes);
+            reader.line(line, &lines[at + 1..]);
         }
     }
     reader.finish()
 }
 
-#[derive(Default)]
-struct Reader {
+struct Reader<'a> {
+    doubts: &'a Doubts,
     records: Vec<Record>,
     warnings: Vec<Found>,
     /// The job of each run of ptxas so far.
@@ -51,8 +52,8 @@ enum Stage {
     Done,
 }
 
-impl Reader {
-    fn line(&mut self, line: &Line, following: &[Line], notes: &mut Vec<String>) {
+impl Reader<'_> {
+    fn line(&mut self, line: &Line, following: &[Line]) {
         let text = line.text;
         if text.contains("bytes gmem") {
             self.runs.push(job_of(text));
@@ -70,7 +71,7 @@ impl Reader {
         }
         let start = ["Used ", "used "].iter().filter_map(|mark| text.find(mark)).min();
         if let Some(usage) = start.map(|at| &text[at..]).filter(|usage| is_usage(text, usage)) {
-            self.usage(line, usage, following.first(), notes);
+            self.usage(line, usage, following.first());
         }
     }
 
@@ -106,8 +107,8 @@ impl Reader {
             [_, symbol, _, ..] if !symbol.contains(' ') || is_demangled(symbol) => symbol,
             _ => "",
         };
-        let arch = parts.get(3).filter(|arch| parts.len() > 4 && arch.parse::<Arch>().is_ok());
-        self.open(line, symbol, Kind::Kernel, Stage::Announced).found.kernel.arch = arch.map(|&arch| arch.to_owned());
+        let arch = parts.get(3).filter(|_| parts.len() > 4).and_then(|arch| Fields::of(line, self.doubts).arch(arch));
+        self.open(line, symbol, Kind::Kernel, Stage::Announced).found.kernel.arch = arch.map(|arch| arch.to_string());
     }
 
     fn properties(&mut self, line: &Line, rest: &str) {
@@ -126,7 +127,7 @@ impl Reader {
         match announced(true).first().or(announced(false).first()) {
             Some(&at) => (self.records[at].stage, self.records[at].line) = (Stage::Named, line.number),
             None if line.text.contains("nvlink") || word.ends_with("':") => {
-                let arch = target(line.text);
+                let arch = target(Fields::of(line, self.doubts));
                 self.open(line, symbol, Kind::Kernel, Stage::Framed).found.kernel.arch = arch;
             }
             None => {
@@ -137,6 +138,7 @@ impl Reader {
     }
 
     fn frame(&mut self, line: &Line) {
+        let fields = Fields::of(line, self.doubts);
         let fresh = |record: &Record| record.stage == Stage::Named;
         let named = self.waiting(line, fresh);
         // Two jobs can both name a function before either prints its frame.
@@ -151,25 +153,25 @@ impl Reader {
         };
         (record.stage, record.line) = (Stage::Framed, line.number);
         let kernel = &mut record.found.kernel;
-        kernel.stack_bytes = number_before(line.text, "bytes stack frame");
-        read_spills(kernel, line.text);
+        kernel.stack_bytes = fields.before("bytes stack frame");
+        read_spills(kernel, fields);
     }
 
-    fn usage(&mut self, line: &Line, usage: &str, next: Option<&Line>, notes: &mut Vec<String>) {
+    fn usage(&mut self, line: &Line, usage: &str, next: Option<&Line>) {
         let waiting = self.waiting(line, |record| record.stage != Stage::Done);
         let is_entry = |&&i: &&usize| self.records[i].found.kernel.kind == Kind::Kernel;
         let near = |&&i: &&usize| self.records[i].stage == Stage::Framed && line.number - self.records[i].line <= 4;
         // A function that is followed by `Used` is a kernel whose first line was cut off.
         let last = waiting.first().filter(|&&i| i + 1 == self.records.len());
         let chosen = waiting.iter().filter(is_entry).find(near).or(last).or(waiting.iter().find(is_entry));
-        let Some(&at) = chosen else { return };
+        let Some(&at) = chosen else { return self.doubts.unnamed(line.number) };
 
         let mut usage = usage.to_owned();
         if let Some(next) = next.filter(|next| !is_whole(&usage) && !next.text.contains("ptxas")) {
             let joined = ["", " "].map(|gap| format!("{usage}{gap}{}", next.text.trim()));
             usage = joined.into_iter().find(|joined| is_whole(joined)).unwrap_or(usage);
         }
-        let arch = self.records[at].found.kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok());
+        let arch = self.records[at].found.kernel.target();
         // Before sm_90 the line always ends with the parameters' bank.
         if !line.ended && arch.is_some_and(|arch| (20..90).contains(&arch.number)) && !usage.contains("cmem") {
             usage.push(',');
@@ -184,10 +186,8 @@ impl Reader {
                 && later.line + 1 == line.number
         });
         if let Some(later) = overtaken {
-            notes.push(format!(
-                "line {}: the lines of two kernels are interleaved, and were matched up in order; build with one job to be sure",
-                line.number
-            ));
+            let what = "is interleaved with another kernel's lines, and they are matched up in order; build with one job to be sure";
+            self.doubts.raise(line.number, what);
             usage = self.records[later].usage.replace(usage).unwrap_or_default();
         }
         let record = &mut self.records[at];
@@ -202,7 +202,8 @@ impl Reader {
         else {
             return;
         };
-        let frame = after(line.text, "stack frame:").and_then(|rest| number_before(rest, "bytes"));
+        let fields = Fields::of(line, self.doubts);
+        let frame = after(line.text, "stack frame:").and_then(|rest| fields.within(rest).before("bytes"));
         let is_frame = line.text.contains("Local memory used");
         let mut recent = (0..self.warnings.len()).rev().take(WINDOW);
         let partner = recent.find(|&at| self.warnings[at].kernel.symbol == symbol).filter(|&at| {
@@ -213,7 +214,7 @@ impl Reader {
             Some(at) => &mut self.warnings[at],
             None => self.warnings.push_mut(Found::new(line, symbol)),
         };
-        if is_frame { found.kernel.stack_bytes = frame } else { read_spills(&mut found.kernel, line.text) }
+        if is_frame { found.kernel.stack_bytes = frame } else { read_spills(&mut found.kernel, fields) }
     }
 
     fn finish(mut self) -> Vec<Found> {
@@ -228,8 +229,14 @@ impl Reader {
                 self.records[at].found.kernel.arch = arch;
             }
             let record = &mut self.records[at];
-            if let Some(usage) = &record.usage {
-                read_usage(&mut record.found.kernel, usage);
+            if let Some(text) = &record.usage {
+                read_usage(
+                    &mut record.found.kernel,
+                    Fields::of(&Line { number: record.line, text, ended: true }, self.doubts),
+                );
+            }
+            if record.found.kernel.symbol.is_empty() && record.stage >= Stage::Framed {
+                self.doubts.unnamed(record.line);
             }
         }
         let mut found: Vec<Found> =
@@ -256,16 +263,16 @@ fn job_of(text: &str) -> String {
 }
 
 /// nvlink names the architecture only when it links several.
-fn target(text: &str) -> Option<String> {
-    let (arch, _) = after(text, "(target:")?.split_once(')')?;
-    arch.parse::<Arch>().ok().map(|arch| arch.to_string())
+fn target(fields: Fields) -> Option<String> {
+    let (arch, _) = after(fields.line.text, "(target:")?.split_once(')')?;
+    fields.arch(arch).map(|arch| arch.to_string())
 }
 
 /// Prose such as "it used 40 registers" is not the tools' line.
 fn is_usage(line: &str, usage: &str) -> bool {
     let from_tool = line.contains("ptxas") || line.contains("nvlink");
-    let first = usage.split(',').next().unwrap_or(usage);
-    number_before(first, "registers").is_some() && (from_tool || (usage.starts_with('U') && is_whole(usage)))
+    let first = usage.split(", ").next().unwrap_or(usage);
+    figures_before(first, "registers").next().is_some() && (from_tool || (usage.starts_with('U') && is_whole(usage)))
 }
 
 /// Whether the last field is complete, so that a field which is absent was not cut off.
@@ -276,29 +283,29 @@ fn is_whole(usage: &str) -> bool {
     endings.iter().any(|ending| last.ends_with(ending)) && !last.ends_with("[]") || usage.contains("cmem[0]")
 }
 
-fn read_spills(kernel: &mut Kernel, text: &str) {
-    kernel.spill_store_bytes = number_before(text, "bytes spill stores");
-    kernel.spill_load_bytes = number_before(text, "bytes spill loads");
+fn read_spills(kernel: &mut Kernel, fields: Fields) {
+    kernel.spill_store_bytes = fields.before("bytes spill stores");
+    kernel.spill_load_bytes = fields.before("bytes spill loads");
 }
 
-fn read_usage(kernel: &mut Kernel, usage: &str) {
-    let absent = is_whole(usage).then_some(0);
-    kernel.arch = kernel.arch.take().or_else(|| target(usage));
-    kernel.registers = number_before(usage, "registers");
-    kernel.barriers = number_before(usage, "barriers");
-    kernel.shared_bytes = number_before(usage, "bytes smem").or(absent);
-    kernel.constant_bytes =
-        usage.split(',').filter_map(|field| number_before(field, "bytes cmem[")).reduce(u64::saturating_add);
-    kernel.stack_total_bytes = number_before(usage, "bytes cumulative stack size");
-    let arch = kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok());
-    if let Some(stack) = number_before(usage, "stack") {
+fn read_usage(kernel: &mut Kernel, fields: Fields) {
+    let usage = fields.line.text;
+    // A whole line leaves out the sizes that are 0.
+    let size = |label| if usage.contains(label) { fields.before(label) } else { is_whole(usage).then_some(0) };
+    kernel.arch = kernel.arch.take().or_else(|| target(fields));
+    kernel.registers = fields.before("registers");
+    kernel.barriers = fields.before("barriers");
+    kernel.shared_bytes = size("bytes smem");
+    let banks = usage.split_inclusive("bytes cmem[").filter(|bank| bank.ends_with("bytes cmem["));
+    let banks = banks.map(|bank| fields.within(bank).before("bytes cmem["));
+    kernel.constant_bytes = banks.reduce(|sum, bank| sum?.checked_add(bank?)).flatten();
+    kernel.stack_total_bytes = fields.before("bytes cumulative stack size");
+    if let Some(stack) = fields.before("stack") {
         (kernel.stack_bytes, kernel.stack_total_bytes) = (Some(stack), Some(stack));
-        if let Some((own, reserved)) = arch.zip(kernel.shared_bytes).map(|(a, bytes)| a.split_linked_shared(bytes)) {
-            (kernel.shared_bytes, kernel.shared_reserved_bytes) = (Some(own), reserved);
-        }
-    } else if kernel.stack_bytes.is_none() {
+        super::split_linked_shared(kernel);
+    } else if kernel.stack_bytes.is_none() && !usage.contains(" stack,") {
         // Before sm_20 there was no line for the frame.
-        let before_frames = arch.is_some_and(|arch| arch.number < 20);
-        kernel.stack_bytes = number_before(usage, "bytes lmem").or(absent.filter(|_| before_frames));
+        let before_frames = kernel.target().is_some_and(|arch| arch.number < 20);
+        kernel.stack_bytes = if before_frames { size("bytes lmem") } else { fields.before("bytes lmem") };
     }
 }

@@ -5,20 +5,21 @@
 //! XBLOCK: 128, num_warps: 4, num_stages: 1: 0.0061, nreg 18, nspill 0, #shared-mem 512
 //! ```
 
-use super::{Found, Line, after, leading_number};
+use super::{Doubts, Fields, Found, Line, after};
 
-pub(super) fn read(lines: &[Line]) -> Vec<Found> {
+pub(super) fn read(lines: &[Line], doubts: &Doubts) -> Vec<Found> {
     let mut found = vec![];
     let mut symbol = None;
     for line in lines {
         if let Some(rest) = after(line.text, "Benchmark all input configs for ") {
             symbol = rest.split_once(',').map(|(name, _)| name);
         }
-        let field = |name| {
-            let (value, rest) = leading_number(after(line.text, name)?)?;
-            (line.ended || !rest.is_empty()).then_some(value)
+        let field = |name| Fields::of(line, doubts).after(name);
+        let Some(registers) = field(" nreg ") else { continue };
+        let Some(symbol) = symbol else {
+            doubts.unnamed(line.number);
+            continue;
         };
-        let (Some(symbol), Some(registers)) = (symbol, field(" nreg ")) else { continue };
         let kernel = &mut found.push_mut(Found::new(line, symbol)).kernel;
         kernel.registers = Some(registers);
         // Triton calls the words of local memory spills, whatever they hold, and its shared memory is all dynamic.

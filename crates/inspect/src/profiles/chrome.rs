@@ -17,6 +17,8 @@ struct Event<'a> {
     cat: Cow<'a, str>,
 }
 
+const DAMAGED: &str = "starts an event that is not valid JSON or lacks its time, which is left out";
+
 /// Whether the text is a Chrome trace.
 pub(super) fn read(text: &str, found: &mut Found) -> bool {
     let bare = text
@@ -26,13 +28,17 @@ pub(super) fn read(text: &str, found: &mut Found) -> bool {
     let listed = || array(text, "\"traceEvents\"").filter(|list| list.trim_start().starts_with(['{', ']']));
     let Some(mut rest) = bare.or_else(listed) else { return false };
     let devices = array(text, "\"deviceProperties\"").and_then(|list| {
-        Deserializer::from_str(&text[text.len() - list.len() - 1..]).into_iter::<Vec<Value>>().next()?.ok()
+        let (before, list) = text.split_at(text.len() - list.len() - 1);
+        let devices = Deserializer::from_str(list).into_iter::<Vec<Value>>().next()?;
+        let doubt = "starts a list of GPUs that is not valid JSON, so their models are left out";
+        devices.inspect_err(|_| found.doubts.raise(before.split('\n').count(), doubt)).ok()
     });
     let (devices, mut events) = (devices.unwrap_or_default(), 0);
-    let line_at = |rest: &str| 1 + text[..text.len() - rest.len()].matches('\n').count();
-    let mut damaged: Option<(usize, usize)> = None;
+    let (mut line, mut counted) = (1, 0);
     loop {
         rest = rest.trim_start_matches([',', ' ', '\t', '\r', '\n']);
+        let from = std::mem::replace(&mut counted, text.len() - rest.len());
+        line += memchr::memchr_iter(b'\n', &text.as_bytes()[from..counted]).count();
         if rest.starts_with(']') || rest.is_empty() && bare.is_some() {
             break;
         }
@@ -41,31 +47,31 @@ pub(super) fn read(text: &str, found: &mut Found) -> bool {
             Some(Ok(event)) => {
                 let (own, after) = rest.split_at(stream.byte_offset());
                 if event.cat.trim().eq_ignore_ascii_case("kernel") {
-                    let read = serde_json::from_str(own).ok().and_then(|event| kernel(&event, &devices, events, found));
+                    let read =
+                        serde_json::from_str(own).ok().and_then(|event| kernel(&event, &devices, events, line, found));
                     if read.is_none() {
-                        damaged.get_or_insert_with(|| (line_at(rest), 0)).1 += 1;
+                        found.doubts.raise(line, DAMAGED);
                     }
                 }
                 (rest, events) = (after, events + 1);
             }
             Some(Err(error)) if !error.is_eof() => {
-                damaged.get_or_insert_with(|| (line_at(rest), 0)).1 += 1;
-                let starts_event =
-                    |&(at, _): &(usize, &str)| at > 0 && rest[at + 1..].trim_start().starts_with("\"ph\"");
+                found.doubts.raise(line, DAMAGED);
+                let starts_event = |&(at, _): &(usize, &str)| {
+                    let follows_one =
+                        rest[..at].trim_end().strip_suffix(',').is_some_and(|before| before.trim_end().ends_with('}'));
+                    follows_one || at > 0 && rest[at + 1..].trim_start().starts_with("\"ph\"")
+                };
                 let Some((next, _)) = rest.match_indices('{').find(starts_event) else { break };
                 rest = &rest[next..];
             }
             _ => {
-                found.doubt(line_at(rest), "is where the trace is cut short; the events before it are read");
+                found.doubts.raise(line, "is where the trace is cut short; the events before it are read");
                 break;
             }
         }
     }
-    if let Some((line, times)) = damaged {
-        (0..times).for_each(|_| {
-            found.doubt(line, "starts an event that is not valid JSON or lacks its time, which is left out")
-        });
-    }
+
     if found.report.measurements.is_empty() {
         let advice = "for PyTorch, profile with `activities=[ProfilerActivity.CUDA]`";
         found
@@ -81,25 +87,23 @@ fn array<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.split_once(key)?.1.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[')
 }
 
-fn kernel(event: &Value, devices: &[Value], launch: usize, found: &mut Found) -> Option<()> {
-    let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|n| n.is_finite());
-    let whole = |value: &Value| number(value).map(|number| number as u64);
+fn kernel(event: &Value, devices: &[Value], launch: usize, line: usize, found: &mut Found) -> Option<()> {
     let (name, duration) = (event["name"].as_str()?, number(&event["dur"])?);
     let args = &event["args"];
-    let extents = |list: &Value| Some([whole(&list[0])?, whole(&list[1])?, whole(&list[2])?]);
     let device = devices.iter().find(|device| device["id"] == args["device"]).unwrap_or(&Value::Null);
     let model = device["name"].as_str().map(|model| match args["device"].as_u64() {
         Some(id @ 1..) if devices.len() > 1 => format!("{model} ({id})"),
         _ => model.to_owned(),
     });
-    let capability = whole(&device["computeMajor"]).zip(whole(&device["computeMinor"]));
+    let capability =
+        field(&device["computeMajor"], whole, line, found).zip(field(&device["computeMinor"], whole, line, found));
     let of = Measurement {
         kernel: name.to_owned(),
         device: model,
         arch: capability.map(|(major, minor)| format!("sm_{major}{minor}")),
         calls: Some(1),
-        grid: extents(&args["grid"]),
-        block: extents(&args["block"]),
+        grid: field(&args["grid"], extents, line, found),
+        block: field(&args["block"], extents, line, found),
         launch: Some(launch),
         ..Measurement::default()
     };
@@ -110,7 +114,28 @@ fn kernel(event: &Value, devices: &[Value], launch: usize, found: &mut Found) ->
         ("shared memory", "shared", "B"),
         ("est. achieved occupancy %", "estimated_occupancy", "%"),
     ] {
-        found.add(&of, metric, number(&args[key]).map(|value| Amount::new(value, unit)));
+        found.add(&of, metric, field(&args[key], number, line, found).map(|value| Amount::new(value, unit)));
     }
     Some(())
+}
+
+/// What `parse` makes of a value, with a doubt if it is there and cannot be read.
+fn field<T>(value: &Value, parse: fn(&Value) -> Option<T>, line: usize, found: &Found) -> Option<T> {
+    let read = parse(value);
+    if read.is_none() && !value.is_null() {
+        found.doubts.unreadable(line, &value.to_string());
+    }
+    read
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number| number.is_finite())
+}
+
+fn whole(value: &Value) -> Option<u64> {
+    number(value).filter(|number| number.fract() == 0.0 && (0.0..u64::MAX as f64).contains(number)).map(|n| n as u64)
+}
+
+fn extents(list: &Value) -> Option<[u64; 3]> {
+    Some([whole(&list[0])?, whole(&list[1])?, whole(&list[2])?])
 }

@@ -1,6 +1,6 @@
 //! The tables of `CUDA.@profile`: the summary in its old and new forms, and the trace.
 
-use super::number::{Amount, Habit, Notation, extents, whole};
+use super::number::{Amount, Habit, Notation, count, extents, unit_of, whole};
 use super::sheet::{Row, Sheet};
 use super::{Found, Line, is_api_call};
 use crate::report::Measurement;
@@ -33,17 +33,21 @@ pub(super) fn read(lines: &[Line], found: &mut Found) {
 
 fn read_table(table: &Sheet, found: &mut Found) {
     let Some(name) = table.column(&["Name"]) else {
-        return found.doubt(table.line, "starts a table whose names were cropped off; print it in a wider terminal");
+        return found
+            .doubts
+            .raise(table.line, "starts a table whose names were cropped off; print it in a wider terminal");
     };
     let is_trace = table.has(&["Start"]);
     let times = [&["Total time", "Time", "Duration"][..], &["Avg time"], &["Min time"], &["Max time"], &["Time (%)"]]
         .map(|titles| table.column(titles));
     let cell = |row: &'_ Row, title: &str| row.at(table.column(&[title])).to_owned();
+    let [blocks, threads, registers, calls] =
+        ["Blocks", "Threads", "Regs", "Calls"].map(|title| table.column(&[title]));
     let notation = Notation::of(table.cells(&times), Habit::Decimals);
     for row in &table.rows {
         let kernel = row.at(Some(name));
         if kernel.is_empty() {
-            found.cut(row.line);
+            found.doubts.cut(row.line);
             continue;
         } else if kernel.starts_with('[') || is_api_call(kernel) {
             found.copies += usize::from(kernel.starts_with('['));
@@ -52,18 +56,19 @@ fn read_table(table: &Sheet, found: &mut Found) {
         let mut of = Measurement { kernel: kernel.replace(" ⋯", "⋯"), ..Measurement::default() };
         let [total, mean, min, max, share] = times.map(|at| notation.amount(row.at(at), "", row.line, found));
         let Some(total) = total.filter(|total| total.unit == "s") else {
-            found.doubt(row.line, "has no time with a known unit, and is left out");
+            found.doubts.raise(row.line, "has no time with a known unit, and is left out");
             continue;
         };
         if is_trace {
             (of.calls, of.table, of.launch) = (Some(1), Some(table.line), Some(row.line));
-            (of.grid, of.block) = (extents(&cell(row, "Blocks")), extents(&cell(row, "Threads")));
+            (of.grid, of.block) = (row.read(blocks, extents, found), row.read(threads, extents, found));
             of.device = Some(cell(row, "Device")).filter(|device| !device.is_empty());
             found.add(&of, "duration", total);
-            found.add(&of, "registers", super::number::count(&cell(row, "Regs")));
+            found.add(&of, "registers", row.read(registers, count, found));
             // `256 bytes static, 1.000 KiB dynamic`, and `8 bytes / 164.188 MiB` for a thread and for all.
             let (shared, local) = (cell(row, "Shared Mem"), cell(row, "Local Mem"));
             let part = |kind: &str| shared.split(", ").find_map(|part| part.strip_suffix(kind));
+            found.doubts.read(row.line, &shared, |_| part("static").or(part("dynamic")));
             for (metric, size) in [
                 ("static_shared", part("static")),
                 ("dynamic_shared", part("dynamic")),
@@ -74,7 +79,7 @@ fn read_table(table: &Sheet, found: &mut Found) {
             }
             continue;
         }
-        of.calls = whole(&cell(row, "Calls"));
+        of.calls = row.read(calls, whole, found);
         let only = (of.calls == Some(1)).then(|| total.clone());
         found.add(&of, "time_total", total);
         let [mean, min, max] =
@@ -86,8 +91,11 @@ fn read_table(table: &Sheet, found: &mut Found) {
 
 /// `357.14 µs ± 4.4 (350.24 ‥ 371.93)`, all in the one unit: the mean, the minimum and the maximum.
 fn distribution(cell: &str, notation: Notation, line: usize, found: &mut Found) -> Option<[Option<Amount>; 3]> {
-    let (mean, rest) = cell.split_once('±')?;
-    let (min, max) = rest.split_once('(')?.1.trim_end_matches(')').split_once('‥')?;
-    let unit = super::number::unit_of(mean)?;
-    Some([mean, min, max].map(|figure| notation.amount(figure, unit, line, found)))
+    let parts = |_: &str| {
+        let (mean, rest) = cell.split_once('±')?;
+        let (min, max) = rest.split_once('(')?.1.trim_end_matches(')').split_once('‥')?;
+        Some(([mean, min, max], unit_of(mean)?))
+    };
+    let (figures, unit) = found.doubts.read(line, cell, parts)?;
+    Some(figures.map(|figure| notation.amount(figure, unit, line, found)))
 }

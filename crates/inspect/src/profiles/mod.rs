@@ -12,8 +12,8 @@
 //! # Ok::<(), loopglass_inspect::Error>(())
 //! ```
 //!
-//! A reader keeps each figure under the name that its profiler printed. It takes no figure that a paste may have cut
-//! short, and says so in a note. Copies and API calls are not kernels, and give no measurements.
+//! A reader keeps each figure under the name that its profiler printed. It takes no figure that is garbled or that a
+//! paste may have cut short, and says so in a note. Copies and API calls are not kernels, and give no measurements.
 
 mod chrome;
 mod compare;
@@ -42,18 +42,15 @@ pub(crate) use quantity::Unit;
 pub use stalls::{Place, locate};
 pub use summary::{Profile, summarise};
 
+use crate::printed::{Doubts, Line};
 use crate::report::{Measurement, Report};
-use crate::text::count;
 use number::Amount;
 
 /// The name for figures whose kernel the paste leaves out.
 const UNNAMED: &str = "(unnamed kernel)";
 
-/// How the note of a doubt starts, until the input's name is known.
-const DOUBT: &str = "the profile's line ";
-
 /// The measurements of every profiler's table that `text` holds.
-pub(crate) fn read(text: &str) -> Report {
+pub(crate) fn read(text: &str, origin: &str) -> Report {
     let mut found = Found::default();
     if !chrome::read(text, &mut found) {
         let text = crate::text::clean(text);
@@ -68,10 +65,12 @@ pub(crate) fn read(text: &str) -> Report {
             sheet.column(&["Kernel Name", "Calls", "Invocations", "Grid X", "Metric Name"]).is_some()
         };
         if let Some(sheet) = sheets.iter().find(is_profilers).filter(|_| found.is_blank()) {
-            found.doubt(sheet.line, "is the header of a profile, but no row below it has a kernel with its figures");
+            found
+                .doubts
+                .raise(sheet.line, "is the header of a profile, but no row below it has a kernel with its figures");
         }
     }
-    found.finish()
+    found.finish(origin)
 }
 
 /// Records which input the figures of a fresh report came from, and joins them to that input's own kernels.
@@ -80,19 +79,8 @@ pub(crate) fn settle(report: &mut Report, origin: &str) {
     for own in origins.chain(report.hotspots.iter_mut().map(|spot| &mut spot.origin)).filter(|own| own.is_empty()) {
         origin.clone_into(own);
     }
-    for note in report.notes.iter_mut().filter(|note| note.starts_with(DOUBT)) {
-        *note = note.replacen(DOUBT, &format!("{origin}: line "), 1);
-    }
-    join::link(report);
-}
 
-#[derive(Clone, Copy)]
-struct Line<'a> {
-    /// Counted from 1.
-    number: usize,
-    text: &'a str,
-    /// Whether a line break follows, which shows that the paste does not end within the line.
-    ended: bool,
+    join::link(report);
 }
 
 fn split(text: &str) -> Vec<Line<'_>> {
@@ -125,8 +113,7 @@ fn unquote(line: &str) -> &str {
 #[derive(Default)]
 struct Found {
     report: Report,
-    /// Each doubt with the first line that raised it, and how many did.
-    doubts: Vec<(String, usize, usize)>,
+    doubts: Doubts,
     /// The rows that are copies or fills.
     copies: usize,
 }
@@ -145,31 +132,12 @@ impl Found {
         self.add(&Measurement { min, max, ..of.clone() }, metric, mean);
     }
 
-    /// `what` completes "line 12 …".
-    fn doubt(&mut self, line: usize, what: impl Into<String>) {
-        const MOST: usize = 12;
-        let what = what.into();
-        match self.doubts.iter().position(|doubt| doubt.0 == what) {
-            Some(at) => self.doubts[at].2 += 1,
-            None if self.doubts.len() < MOST => self.doubts.push((what, line, 1)),
-            None => {}
-        }
-    }
-
     fn is_blank(&self) -> bool {
         self.report.is_empty() && self.doubts.is_empty() && self.copies == 0
     }
 
-    fn cut(&mut self, line: usize) {
-        self.doubt(line, "is cut short, so its figures are left out");
-    }
-
-    fn finish(mut self) -> Report {
-        self.doubts.sort_by_key(|doubt| doubt.1);
-        for (what, line, times) in self.doubts {
-            let more = if times > 1 { format!(" ({} like it)", count(times - 1, "more line")) } else { String::new() };
-            self.report.notes.push(format!("{DOUBT}{line} {what}{more}"));
-        }
+    fn finish(mut self, origin: &str) -> Report {
+        self.report.notes.extend(self.doubts.into_notes(origin));
         if self.copies > 0 && self.report.measurements.is_empty() {
             self.report.notes.push("the profile has copies, but no kernel ran in it".into());
         }

@@ -25,7 +25,7 @@ pub fn read_ncu_report(path: &Path, origin: &str) -> Result<Report> {
         let mut command = ncu.command();
         // The pages each demangle a name in their own way.
         command.env("LC_ALL", "C").arg("--import").arg(&path).args(["--csv", "--print-kernel-base", "mangled"]);
-        ncu.finish(command.arg("--page").args(flags)).map(|said| super::read(&said.stdout))
+        ncu.finish(command.arg("--page").args(flags)).map(|said| super::read(&said.stdout, origin))
     };
     // A source page disassembles whole modules, which takes seconds for a library's.
     let (raw, [with_lines, all]) = std::thread::scope(|scope| {

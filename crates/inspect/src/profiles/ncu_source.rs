@@ -33,7 +33,7 @@ pub(super) fn read(lines: &[Line], sheets: &[Sheet], found: &mut Found) {
             pairs.iter().find(|pair| pair.len() > 1 && labels.contains(&&*pair[0])).map(|pair| &pair[1])
         };
         let kernel = field(&["Kernel Name", "Function Name"]).cloned().unwrap_or_else(|| {
-            found.doubt(sheet.line, "has figures below it, but no line above it names their kernel");
+            found.doubts.raise(sheet.line, "has figures below it, but no line above it names their kernel");
             UNNAMED.to_owned()
         });
         let file = field(&["File Path", "File Name"]);
@@ -50,7 +50,7 @@ pub(super) fn read(lines: &[Line], sheets: &[Sheet], found: &mut Found) {
         line.text == "\"Line No\",\"Source\"" || line.text.starts_with("Address  ") && line.text.contains("  Source  ")
     };
     if let Some(line) = lines.iter().find(is_other_view) {
-        found.doubt(
+        found.doubts.raise(
             line.number,
             "starts a source page that cannot be read; print it with `--csv --print-source cuda,sass`",
         );
@@ -89,20 +89,23 @@ impl Launch {
         for row in &sheet.rows {
             let Some(address) = row.at(address).strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok())
             else {
-                if let Some(line) = whole(row.at(number)) {
-                    place = Some((line as u32, source_text(row, source, sheet.header.len())));
+                if row.cells.len() == sheet.header.len() && row.at(number).is_empty() {
+                    row.read(address, |_| None::<u64>, found);
+                } else if !row.at(number).is_empty() && (sheet.is_full(row) || whole(row.at(number)).is_some()) {
+                    let line = row.read(number, |cell| u32::try_from(whole(cell)?).ok(), found);
+                    place = line.map(|line| (line, source_text(row, source, sheet.header.len())));
                 }
                 continue;
             };
-            if row.cells.len() < sheet.header.len() {
-                found.cut(row.line);
+            if !sheet.is_full(row) {
+                found.doubts.cut(row.line);
                 continue;
             }
             // An inlined instruction stands under each line that it belongs to.
             if !self.addresses.insert(address) {
                 continue;
             }
-            let count = |column: Option<usize>| whole(row.at(column)).unwrap_or(0);
+            let count = |column: Option<usize>| row.read(column, whole, found).unwrap_or(0);
             let mut stalls = BTreeMap::new();
             for (title, value) in counts.iter().map(|&at| (&sheet.header[at], count(Some(at)))) {
                 match self.totals.get_mut(title) {

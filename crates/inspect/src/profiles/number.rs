@@ -159,7 +159,7 @@ impl Notation {
 
     /// A cell's amount, in the unit that follows its number or else in `unit`.
     pub fn amount(self, cell: &str, unit: &str, line: usize, found: &mut Found) -> Option<Amount> {
-        let parts = parts(cell)?;
+        let parts = found.doubts.read(line, cell, |_| parts(cell))?;
         let point = match point(&parts) {
             Point::Is(mark) => Some(mark),
             Point::IsNot(_) | Point::Absent => None,
@@ -169,19 +169,15 @@ impl Notation {
                     let meaning = if is_decimal { "a decimal separator" } else { "a separator of thousands" };
                     let doubt =
                         format!("has a `{mark}` before three digits, and no other number shows what that means");
-                    found.doubt(line, format!("{doubt}; it is read as {meaning}"));
+                    found.doubts.raise(line, format!("{doubt}; it is read as {meaning}"));
                 }
                 is_decimal.then_some(mark)
             }
         };
         let is_unit = |unit: &str| unit.chars().all(|c| c.is_alphabetic() || "%/\u{bc}".contains(c));
-        match value(&parts, point).filter(|_| is_unit(parts.unit)) {
-            Some(value) => Some(Amount::of(value, if parts.unit.is_empty() { unit } else { parts.unit })),
-            None => {
-                found.doubt(line, format!("has `{}`, which is no number in any locale and is left out", cell.trim()));
-                None
-            }
-        }
+        let unit = if parts.unit.is_empty() { unit } else { parts.unit };
+        let amount = value(&parts, point).filter(|_| is_unit(parts.unit)).map(|value| Amount::of(value, unit));
+        found.doubts.read(line, cell, |_| amount.filter(|amount| amount.value.is_finite()))
     }
 }
 
@@ -205,7 +201,7 @@ pub(super) fn whole(cell: &str) -> Option<u64> {
         _ => None,
     };
     let count = value(&parts, point)? * 1000f64.powi(power as i32);
-    (power > 0 || count.fract() == 0.0).then(|| count.round() as u64)
+    ((power > 0 || count.fract() == 0.0) && count < u64::MAX as f64).then(|| count.round() as u64)
 }
 
 /// A count as a figure.
@@ -219,4 +215,10 @@ pub(super) fn extents(cell: &str) -> Option<[u64; 3]> {
     let mut numbers = inner.split([',', ';', ' ', '×', 'x']).filter(|part| !part.is_empty()).map(whole);
     let extents = [numbers.next()??, numbers.next().unwrap_or(Some(1))?, numbers.next().unwrap_or(Some(1))?];
     numbers.next().is_none().then_some(extents)
+}
+
+/// A compute capability. A spreadsheet may have written 9.0 as `9`, `9,0` or `9.00E+00`.
+pub(super) fn capability(cell: &str) -> Option<String> {
+    let tenths = 10.0 * cell.trim().replace(',', ".").parse::<f64>().ok()?;
+    ((10.0..300.0).contains(&tenths) && (tenths - tenths.round()).abs() < 1e-6).then(|| format!("sm_{tenths:.0}"))
 }

@@ -6,6 +6,7 @@
 use super::number::{self, Habit, Notation, is_number, unit_of, whole};
 use super::sheet::{Row, Sheet};
 use super::{Found, Line, UNNAMED, is_api_call, words};
+use crate::printed::{is_absent, is_figure_like};
 use crate::report::Measurement;
 
 pub(super) fn read(lines: &[Line], csv: &mut [Sheet], found: &mut Found) {
@@ -14,7 +15,10 @@ pub(super) fn read(lines: &[Line], csv: &mut [Sheet], found: &mut Found) {
     all.sort_by_key(|sheet| sheet.line);
     let context = Context::of(lines);
     for sheet in all {
-        let heading = context.iter().rfind(|heading| heading.line <= sheet.line).cloned().unwrap_or_default();
+        let heading = context[..context.partition_point(|heading| heading.line <= sheet.line)]
+            .last()
+            .cloned()
+            .unwrap_or_default();
         if sheet.has(&["Calls", "Name"]) && sheet.column(&["Time", "Avg"]).is_some() {
             summary(sheet, &heading, found);
         } else if sheet.has(&["Start", "Duration", "Grid X"]) {
@@ -73,10 +77,10 @@ fn summary(sheet: &mut Sheet, heading: &Context, found: &mut Found) {
     for row in &sheet.rows {
         let (name, kind) = (row.at(name), row.at(kind));
         let on_gpu = if kind.is_empty() { !heading.is_api && !is_api_call(name) } else { kind.starts_with("GPU") };
-        if !on_gpu || whole(row.at(calls)).is_none() && !is_number(row.at(times[0])) {
+        if !on_gpu || !is_figure_like(row.at(calls)) && !is_figure_like(row.at(times[0])) {
             continue;
         } else if name.is_empty() {
-            found.cut(row.line);
+            found.doubts.cut(row.line);
             continue;
         } else if name.starts_with('[') {
             found.copies += 1;
@@ -85,7 +89,7 @@ fn summary(sheet: &mut Sheet, heading: &Context, found: &mut Found) {
         let of = Measurement {
             kernel: name.to_owned(),
             device: heading.device.clone(),
-            calls: whole(row.at(calls)),
+            calls: row.read(calls, whole, found),
             within: heading.range.iter().cloned().collect(),
             ..Measurement::default()
         };
@@ -106,12 +110,9 @@ fn sized(
     base: &str,
     found: &mut Found,
 ) -> Option<number::Amount> {
-    if !["", "-"].contains(&row.at(column)) && !is_number(row.at(column)) {
-        found.doubt(row.line, format!("has `{}` in the place of a figure, and that is left out", row.at(column)));
-    }
     let amount = notation.amount(row.at(column), &units[column?], row.line, found)?;
     if amount.unit != base && !(amount.unit.is_empty() && amount.value == 0.0) {
-        found.doubt(row.line, NO_UNIT);
+        found.doubts.raise(row.line, NO_UNIT);
         return None;
     }
     Some(number::Amount::new(amount.value, base))
@@ -124,12 +125,14 @@ fn trace(sheet: &mut Sheet, found: &mut Found) {
         ["Grid", "Block"].map(|what| ["X", "Y", "Z"].map(|axis| sheet.column(&[&format!("{what} {axis}")])));
     let units = sheet.take_units(name);
     let notation = Notation::of(sheet.cells(&sizes).chain(sheet.cells(&[sheet.column(&["Start"])])), Habit::Decimals);
-    for row in sheet.rows.iter().filter(|row| is_number(row.at(sizes[0]))) {
-        let extents = |[x, y, z]: [Option<usize>; 3]| Some([whole(row.at(x))?, whole(row.at(y))?, whole(row.at(z))?]);
+    for row in sheet.rows.iter().filter(|row| is_number(row.at(sizes[0])) || sheet.is_full(row)) {
+        let extents = |[x, y, z]: [Option<usize>; 3]| {
+            Some([row.read(x, whole, found)?, row.read(y, whole, found)?, row.read(z, whole, found)?])
+        };
         match row.at(name) {
-            "" => found.cut(row.line),
+            "" => found.doubts.cut(row.line),
             name if name.starts_with('[') => found.copies += 1,
-            _ if extents(grid).is_none() => {}
+            _ if is_absent(row.at(grid[0])) => {}
             name => {
                 let of = Measurement {
                     kernel: without_id(name).to_owned(),
@@ -140,7 +143,7 @@ fn trace(sheet: &mut Sheet, found: &mut Found) {
                 };
                 let time = sized(notation, row, sizes[0], &units, "s", found);
                 found.add(&of, "duration", time);
-                found.add(&of, "registers", number::count(row.at(registers)));
+                found.add(&of, "registers", row.read(registers, number::count, found));
                 for (metric, column) in [("static_shared", sizes[1]), ("dynamic_shared", sizes[2])] {
                     let size = sized(notation, row, column, &units, "B", found);
                     found.add(&of, metric, size);
@@ -170,7 +173,7 @@ fn metrics(sheet: &Sheet, found: &mut Found) {
     let metric = sheet.column(&["Metric Name", "Event Name"]);
     let values = ["Avg", "Min", "Max"].map(|title| sheet.column(&[title]));
     let notation = Notation::of(sheet.cells(&values), Habit::Decimals);
-    for row in sheet.rows.iter().filter(|row| whole(row.at(calls)).is_some()) {
+    for row in sheet.rows.iter().filter(|row| whole(row.at(calls)).is_some() || sheet.is_full(row)) {
         let [mean, min, max] = values.map(|column| notation.amount(level(row.at(column)), "", row.line, found));
         // The three figures of a row are printed alike, so a last one that is cut short stands out.
         let (last, before) = (row.at(values[0]), row.at(values[2]));
@@ -181,22 +184,21 @@ fn metrics(sheet: &Sheet, found: &mut Found) {
                 let lost_digits = row.open && mean.unit.is_empty() && decimals(last) < decimals(before);
                 lost_digits || last.len() < before.len() && mean.value < 0.99 * min.value
             }
-            _ => last.is_empty() || min.is_some(),
+            _ => last.is_empty(),
         };
         let Some(mean) = mean.filter(|_| !is_cut) else {
-            match is_cut {
-                true => found.cut(row.line),
-                false => found.doubt(row.line, format!("has `{last}` in the place of a figure, and is left out")),
+            if is_cut {
+                found.doubts.cut(row.line);
             }
             continue;
         };
         if row.at(kernel).is_empty() {
-            found.doubt(row.line, "has figures, but no line above it names their kernel");
+            found.doubts.unnamed(row.line);
         }
         let of = Measurement {
             kernel: Some(row.at(kernel)).filter(|name| !name.is_empty()).unwrap_or(UNNAMED).to_owned(),
             device: device(row.at(gpu)),
-            calls: whole(row.at(calls)),
+            calls: row.read(calls, whole, found),
             min: min.map(|min| min.value),
             max: max.map(|max| max.value),
             ..Measurement::default()
@@ -348,7 +350,10 @@ fn summary_row(text: &str, words: &[(usize, &str)], in_table: bool, kind: &mut S
     let first = words.iter().take(4).position(|word| word.1.ends_with(':')).map_or(0, |at| at + 1);
     let figures: Vec<&str> = words[first..].iter().take(6).map(|word| word.1).collect();
     let is_row = match in_table {
-        true => figures.iter().take(5).all(|word| is_number(word)) && (figures.len() == 6 || is_time(figures.get(1)?)),
+        true if figures.len() == 6 && figures.iter().filter(|word| is_time(word)).count() >= 2 => true,
+        true => {
+            figures.iter().take(5).all(|word| is_figure_like(word)) && (figures.len() == 6 || is_time(figures.get(1)?))
+        }
         false => figures.len() == 6 && figures[0].ends_with('%') && [1, 3, 4, 5].iter().all(|&at| is_time(figures[at])),
     };
     if !is_row {
@@ -369,7 +374,8 @@ fn trace_row(
     found: &mut Found,
 ) -> Option<Vec<String>> {
     let word = |at: usize| words.get(at).map_or("", |word| word.1);
-    if !is_number(word(0)) || !is_number(word(1)) || !in_table && !is_time(word(1)) {
+    let has_launch = in_table && word(2).starts_with('(') && word(5).starts_with('(');
+    if !has_launch && (!is_number(word(0)) || !is_number(word(1)) || !in_table && !is_time(word(1))) {
         return None;
     } else if in_table && word(2) == "-" {
         found.copies += 1;
@@ -411,7 +417,13 @@ fn metric_row(words: &[&str], is_event: bool) -> Option<Vec<String>> {
     let is_name = metric.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
     let is_described =
         rest.first().is_none_or(|word| word.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit()));
-    if whole(calls).is_none() || !is_name || is_number(metric) || !is_described {
+    if !is_figure_like(calls)
+        || calls.starts_with(char::is_alphabetic)
+        || calls.ends_with([':', '=', ']', '.'])
+        || !is_name
+        || is_number(metric)
+        || !is_described
+    {
         return None;
     }
     let is_figure =

@@ -2,6 +2,7 @@
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
+use super::number::is_number;
 use super::{Found, Line};
 
 #[derive(Default)]
@@ -26,10 +27,15 @@ impl Row {
         column.and_then(|at| self.cells.get(at)).map_or("", String::as_str)
     }
 
+    /// What `parse` makes of a cell, with a doubt if it cannot be read.
+    pub fn read<T>(&self, column: Option<usize>, parse: fn(&str) -> Option<T>, found: &Found) -> Option<T> {
+        found.doubts.read(self.line, self.at(column), parse)
+    }
+
     /// Raises a doubt if the figure in this column may have lost digits.
     pub fn vouch_for(&self, column: Option<usize>, found: &mut Found) {
         if self.open && column.is_some_and(|at| at + 1 == self.cells.len()) {
-            found.doubt(self.line, "ends the input without a line break, so its last figure may be cut short");
+            found.doubts.raise(self.line, "ends the input without a line break, so its last figure may be cut short");
         }
     }
 }
@@ -47,12 +53,16 @@ impl Sheet {
 
     /// Takes off the row of units that may stand under the header. It has none of the cells in `key`.
     pub fn take_units(&mut self, key: Option<usize>) -> Vec<String> {
-        let is_units =
-            |row: &Row| row.at(key).is_empty() && !row.cells.iter().any(|cell| super::number::is_number(cell));
+        let is_units = |row: &Row| row.at(key).is_empty() && !row.cells.iter().any(|cell| is_number(cell));
         let count = self.rows.iter().take_while(|row| is_units(row)).count();
         let mut units = self.rows.drain(..count).next_back().map_or(vec![], |row| row.cells);
         units.resize(self.header.len(), String::new());
         units
+    }
+
+    /// Whether a row has a cell for each column, as other output among the rows has not.
+    pub fn is_full(&self, row: &Row) -> bool {
+        row.cells.len() >= self.header.len()
     }
 
     /// The cells of some columns.
@@ -95,12 +105,17 @@ pub(super) fn sheets(lines: &[Line]) -> Vec<Sheet> {
             if unclosed {
                 cells.pop();
             }
-            if cells.len() > 1 && cells.iter().any(|cell| !cell.is_empty()) && !line.text.starts_with(['=', '#']) {
+            if cells.len() > 1 && cells.iter().any(|cell| !cell.is_empty()) && !is_remark(line.text) {
                 sheet.rows.push(Row { line: line.number, cells, open: !line.ended && !closed && !unclosed });
             }
         }
     }
     sheets
+}
+
+/// A spreadsheet's `#####` or `#VALUE!` starts no comment.
+fn is_remark(text: &str) -> bool {
+    text.starts_with('=') || text.trim_start_matches('#').starts_with(' ') && text.starts_with('#')
 }
 
 fn header(text: &str) -> Option<(Splitter, Vec<String>)> {

@@ -26,7 +26,7 @@ pub(super) fn read(lines: &[Line], found: &mut Found) {
         let Some(columns) = columns(header.text) else { continue };
         let is_rule = |line: &&Line| line.text.trim_start().starts_with(['─', '━']) || line.text.contains("-----");
         let below = lines[at + 1..].iter().filter(|line| !line.text.is_empty()).skip_while(is_rule);
-        table(below.take_while(|line| !is_rule(line)), &columns, found);
+        table(below.take_while(|line| !is_rule(line) && !line.text.contains("ncalls")), &columns, found);
     }
 }
 
@@ -38,22 +38,23 @@ fn table<'a>(lines: impl Iterator<Item = &'a Line<'a>>, columns: &[(String, &str
         let words = words(&text);
         let fits = |(word, (_, unit)): (&(usize, &str), &(String, &str))| {
             unit.is_empty()
-                || word.1.starts_with(['-', 'N'])
+                || is_nothing(word.1)
                 || unit_of(word.1).is_some_and(|own| Amount::of(1.0, own).unit == *unit)
         };
         let first = words.len().saturating_sub(columns.len());
         let calls = first.checked_sub(1).filter(|&at| at > 0).and_then(|at| whole(words[at].1));
         if calls.is_none() || !words[first..].iter().zip(columns).all(fits) {
-            // A part of a row is a cut, and other text is the table's end.
-            if line.ended
-                && !words
-                    .iter()
-                    .skip(1)
-                    .any(|word| unit_of(word.1).is_some_and(|unit| Amount::of(1.0, unit).unit == "s"))
-            {
-                return;
+            let is_rows = |word: &(usize, &str)| {
+                word.1.ends_with('%') || unit_of(word.1).is_some_and(|unit| Amount::of(1.0, unit).unit == "s")
+            };
+            match words.iter().skip(1).any(is_rows) {
+                // Other text is the table's end.
+                false if line.ended => return,
+                true if line.ended => {
+                    found.doubts.raise(line.number, "has a figure that is missing or cannot be read, and is left out")
+                }
+                _ => found.doubts.cut(line.number),
             }
-            found.cut(line.number);
             continue;
         }
         let (depth, name) = (words[0].0, text[words[0].0..words[first - 1].0].trim_end());
@@ -61,10 +62,15 @@ fn table<'a>(lines: impl Iterator<Item = &'a Line<'a>>, columns: &[(String, &str
         let within = open.iter().map(|(_, name)| name.clone()).collect();
         let of = Measurement { kernel: name.to_owned(), calls, within, ..Measurement::default() };
         let notation = Notation::of(words[first..].iter().map(|word| word.1), Habit::Decimals);
-        for ((_, word), (metric, _)) in words[first..].iter().zip(columns) {
+        for ((_, word), (metric, _)) in words[first..].iter().zip(columns).filter(|(word, _)| !is_nothing(word.1)) {
             let amount = notation.amount(word, "", line.number, found);
             found.add(&of, metric, amount);
         }
         open.push((depth, name.to_owned()));
     }
+}
+
+/// What a share or an average of nothing prints as.
+fn is_nothing(word: &str) -> bool {
+    crate::printed::is_absent(word) || word.starts_with("NaN")
 }

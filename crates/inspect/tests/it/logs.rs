@@ -144,3 +144,21 @@ fn prose_is_no_log() {
     let report = read("The kernel used 40 registers, and the Function foo: was slow.\n");
     assert!(report.is_empty() && report.notes[0].contains("has no device code"));
 }
+
+#[test]
+fn a_garbled_figure_is_unknown_and_noted() {
+    let with = |size: &str| {
+        let report = read(format!(
+            "ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers,{size} bytes smem\n"
+        ));
+        (report.kernels[0].shared_bytes, report.notes.concat())
+    };
+    for size in ["1200", " 1,200", " 1.200", " **1200**", " １２００", " 1184+16"] {
+        assert_eq!(with(size), (Some(1200), String::new()), "{size}");
+    }
+    for size in ["1.2e3", "12O0", "12,00", "-1200", "99999999999999999999"] {
+        assert_eq!(with(size), (None, format!("input: line 2 has `{size}`, which cannot be read and is left out")));
+    }
+    let headless = read("ptxas info : Used 8 registers, 1200 bytes smem\n");
+    assert_eq!(headless.notes, ["input: line 1 has figures, but no line above it names their kernel"]);
+}

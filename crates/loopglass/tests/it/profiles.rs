@@ -427,3 +427,69 @@ fn diff_compares_times_and_counters() {
     assert_has(&table, &["1.78× faster", "bank conflicts → memory bandwidth"]);
     assert_eq!(row(&table, "bank-conflict passes"), ["93.9%", "0.0%"]);
 }
+
+/// A report as JSON, without its notes.
+fn fields(report: &Report) -> String {
+    serde_json::to_string(&(&report.kernels, &report.measurements, &report.hotspots)).unwrap()
+}
+
+/// The places of the numbers that stand as words of their own, or before a unit.
+fn numbers(text: &str) -> Vec<std::ops::Range<usize>> {
+    let starts = text.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| at);
+    let starts = starts.filter(|&at| at == 0 || text[..at].ends_with([' ', '"', '(', '\n', ':']));
+    // The number in `"Tesla V100 (0)"` is part of a name.
+    let starts = starts.filter(|&at| !text[at..].starts_with("0)\""));
+    starts.map(|at| at..at + text[at..].find(|c: char| !c.is_ascii_digit() && c != '.').unwrap()).collect()
+}
+
+/// Whichever number of a log or a profile is spoilt, there is a note, unless nothing depended on it.
+#[test]
+fn a_value_that_cannot_be_read_is_never_dropped_in_silence() {
+    let logs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../inspect/tests/data/logs");
+    let files = [DATA.into(), logs].into_iter().flat_map(|folder| folder.read_dir().unwrap());
+    let (mut tried, mut silent) = (0, vec![]);
+    for path in files.map(|entry| entry.unwrap().path()) {
+        let whole = std::fs::read_to_string(&path).unwrap();
+        let whole: String = whole.split_inclusive('\n').take(if whole.contains("Address") { 6 } else { 400 }).collect();
+        let (clean, places) = (read(&whole), numbers(&whole));
+        let (right, step) = (fields(&clean), if whole.len() > 5000 { places.len() / 40 } else { 1 });
+        for (at, place) in places.into_iter().step_by(step).enumerate().filter(|_| !clean.is_empty()) {
+            let spoilt = ["٣٤", "####", "1.2.3", "7~7"][at % 4];
+            let report = read(&format!("{}{spoilt}{}", &whole[..place.start], &whole[place.end..]));
+            // A number may be part of a name.
+            let got = fields(&report);
+            if report.notes == clean.notes && got != right && got.replace(spoilt, &whole[place.clone()]) != right {
+                silent.push(format!("{}: `{spoilt}` at byte {}", path.display(), place.start));
+            }
+            tried += 1;
+        }
+    }
+    assert!(tried > 500 && silent.is_empty(), "of {tried}: {silent:#?}");
+}
+
+#[test]
+fn fullwidth_digits_and_exponents_read_as_the_numbers_that_they_are() {
+    let wide = |c: char| c.to_digit(10).map_or(c, |digit| char::from_u32('０' as u32 + digit).unwrap());
+    for file in ["nvprof_summary.txt", "nvprof_metrics.txt", "ncu_details.txt", "julia_timeroutputs.txt"] {
+        assert_eq!(read(&text(file).chars().map(wide).collect::<String>()), read(&text(file)), "{file}");
+    }
+    let with = |capability: &str| read(&text("ncu_thousands.csv").replace("\"9.0\"", &format!("\"{capability}\"")));
+    for (capability, arch) in [("9.00E+00", "sm_90"), ("8,6", "sm_86"), ("1.21e1", "sm_121"), ("10", "sm_100")] {
+        assert_eq!(with(capability).measurements[0].arch.as_deref(), Some(arch));
+    }
+    assert_eq!(
+        with("08-Jun").notes,
+        ["input: line 5 has `08-Jun`, which cannot be read and is left out (5 more lines like it)"]
+    );
+
+    let rows: String = (0..20).map(|at| format!("0,k,m{at},us,#{at}\n")).collect();
+    let notes = read(&format!("ID,Kernel Name,Metric Name,Metric Unit,Metric Value\n{rows}")).notes;
+    assert_eq!((notes.len(), notes[12].as_str()), (13, "input: and 8 more values in doubt"));
+}
+
+#[test]
+fn the_samples_read_without_a_doubt() {
+    for entry in std::fs::read_dir(DATA).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "README.md") {
+        assert_eq!(read(&std::fs::read_to_string(entry.path()).unwrap()).notes, [""; 0], "{entry:?}");
+    }
+}
