@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use crate::arch::Arch;
-use crate::binary::{self, Bytes, Haul, Module, Reader};
+use crate::binary::{self, Bytes, Compression, Haul, Module, Reader};
 use crate::error::refuse;
 use crate::occupancy::{self, Launch};
 use crate::report::{Kernel, Problem, Report, SCHEMA};
@@ -124,25 +124,28 @@ fn as_text(bytes: &Bytes) -> std::io::Result<Option<String>> {
 }
 
 fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
+    let reader = Reader::new(&options.archs, bytes.len());
+    let Some(compression) = Compression::of(&bytes.read(0, 8).unwrap_or_default()) else {
+        return read_plain(&bytes, &reader, path, origin, options);
+    };
+    let unpacked =
+        reader.unpack(compression, &bytes).map_err(|why| Error::Refused(format!("cannot read {origin}: {why}")))?;
+    let damage = unpacked.damage.map(|message| Problem { origin: origin.to_owned(), message });
+    match read_plain(&unpacked.bytes, &reader, None, origin, options) {
+        Ok(report) => Ok(Report { problems: damage.into_iter().chain(report.problems).collect(), ..report }),
+        Err(error) => Err(damage.map_or(error, |damage| Error::Refused(damage.to_string()))),
+    }
+}
+
+fn read_plain(bytes: &Bytes, reader: &Reader, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
     if profiles::is_ncu_report(&bytes.read(0, 8).unwrap_or_default()) {
         let Some(path) = path else {
             refuse!("{origin} is a report of Nsight Compute's, which ncu reads only from a file")
         };
         return profiles::read_ncu_report(path, origin);
     }
-    let text = as_text(&bytes).map_err(|error| Error::Refused(format!("cannot read {origin}: {error}")))?;
-    let Some(text) = text else {
-        let compressors: [(&[u8], &str); 4] =
-            [(b"\x1f\x8b", "gzip"), (b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh", "bzip2")];
-        let head = bytes.read(0, 8).unwrap_or_default();
-        if let Some(text) = head.starts_with(compressors[0].0).then(|| gunzipped(&bytes)).flatten() {
-            return read(Bytes::of_memory(text), None, origin, options);
-        }
-        if let Some((_, name)) = compressors.iter().find(|(mark, _)| head.starts_with(mark)) {
-            refuse!("{origin} is compressed with {name}; unpack it first");
-        }
-        return from_haul(Reader::new(&options.archs, bytes.len()).file(&bytes, origin, 0), origin, options);
-    };
+    let text = as_text(bytes).map_err(|error| Error::Refused(format!("cannot read {origin}: {error}")))?;
+    let Some(text) = text else { return from_haul(reader.file(bytes, origin, 0), origin, options) };
     let mut report = match sniff(&text, path, origin) {
         Text::SavedReport => choose(saved_report(&text, origin)?, origin, options),
         Text::Ptx => compile::ptx(&text, origin, options)?,
@@ -163,18 +166,6 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         report.notes.push(format!("{origin} has no kernels; a template needs an instance before it has code"));
     }
     Ok(finish(report, origin, options))
-}
-
-/// The text in a gzip file, which is how PyTorch often saves a trace. `None` for anything else, or for too much.
-fn gunzipped(bytes: &Bytes) -> Option<Vec<u8>> {
-    use std::io::Read;
-    const MOST: u64 = 2 << 30;
-    let packed = bytes.all().ok()?;
-    let (mut unpacked, mut plain) = (flate2::read::MultiGzDecoder::new(&packed[..]).take(MOST), vec![]);
-    unpacked.by_ref().take(4096).read_to_end(&mut plain).ok()?;
-    text::decode(&plain).filter(|_| !binary::is_binary(&plain))?;
-    unpacked.read_to_end(&mut plain).ok()?;
-    (unpacked.limit() > 0).then_some(plain)
 }
 
 fn saved_report(text: &str, origin: &str) -> Result<Report> {

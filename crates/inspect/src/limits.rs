@@ -37,6 +37,10 @@ impl Allowance {
         Allowance(AtomicU64::new(input_bytes.saturating_mul(RATIO).saturating_add(LEAST_ALLOWANCE)))
     }
 
+    pub fn left(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
     pub fn take(&self, bytes: u64) -> Result<(), String> {
         match self.0.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes)) {
             Ok(_) => Ok(()),

@@ -1,6 +1,6 @@
-//! The members of static libraries and of zip files such as Python wheels.
+//! The members of static libraries, of tar files, and of zip files such as Python wheels.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 use object::read::ReadCache;
 use object::read::archive::ArchiveFile;
@@ -9,11 +9,46 @@ use zip::ZipArchive;
 use super::bytes::{Bytes, Cursor};
 use crate::limits::Allowance;
 
-/// A member up to this size is unpacked in memory, and a larger one into a temporary file.
-const IN_MEMORY: u64 = 4 << 20;
+/// Each with its name. Damage to the archive's structure ends the list, with an empty name.
+pub(super) type Members = Vec<(String, Result<Bytes, String>)>;
 
-/// The members of an `ar` archive. Damage to its structure ends the list, with an empty name.
-pub(super) fn ar_members(bytes: &Bytes) -> Vec<(String, Result<Bytes, String>)> {
+fn stored(archive: &Bytes, offset: u64, size: u64) -> Result<Bytes, String> {
+    let end = offset.saturating_add(size);
+    archive
+        .part(offset, size)
+        .ok_or_else(|| format!("it is cut short: it should end at byte {end}, and the archive has {}", archive.len()))
+}
+
+fn broken(reached: u64, error: impl std::fmt::Display) -> (String, Result<Bytes, String>) {
+    (String::new(), Err(format!("the archive is corrupt or cut after byte {reached} ({error})")))
+}
+
+pub(super) fn is_tar(head: &[u8]) -> bool {
+    head.get(257..263).is_some_and(|mark| mark == b"ustar\0" || mark == b"ustar ") && head[..257].contains(&0)
+}
+
+pub(super) fn tar_members(bytes: &Bytes) -> Members {
+    let (mut members, mut reached) = (vec![], 0);
+    let mut list = || -> io::Result<()> {
+        for entry in tar::Archive::new(bytes.cursor()).entries_with_seek()? {
+            let entry = entry?;
+            let (name, kind) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.header().entry_type());
+            reached = entry.raw_file_position().saturating_add(entry.size());
+            if kind.is_gnu_sparse() {
+                members.push((name, Err("it is stored as a sparse file; unpack it first".into())));
+            } else if kind.is_file() {
+                members.push((name, stored(bytes, entry.raw_file_position(), entry.size())));
+            }
+        }
+        Ok(())
+    };
+    if let Err(error) = list() {
+        members.push(broken(reached, error));
+    }
+    members
+}
+
+pub(super) fn ar_members(bytes: &Bytes) -> Members {
     let cache = ReadCache::new(bytes.cursor());
     let mut members = vec![];
     let mut reached = 0;
@@ -28,9 +63,7 @@ pub(super) fn ar_members(bytes: &Bytes) -> Vec<(String, Result<Bytes, String>)> 
                 _ if member.is_thin() => {
                     Err("a thin archive only names its members, and this one is not at hand".into())
                 }
-                _ => bytes.part(offset, size).ok_or_else(|| {
-                    format!("it is cut short: it should end at byte {reached}, and the archive has {}", bytes.len())
-                }),
+                _ => stored(bytes, offset, size),
             };
             let cut = content.is_err() && !member.is_thin();
             members.push((name, content));
@@ -41,7 +74,7 @@ pub(super) fn ar_members(bytes: &Bytes) -> Vec<(String, Result<Bytes, String>)> 
         Ok(())
     };
     if let Err(error) = list() {
-        members.push((String::new(), Err(format!("the archive is corrupt or cut after byte {reached} ({error})"))));
+        members.push(broken(reached, error));
     }
     members
 }
@@ -78,23 +111,13 @@ impl Zip {
         let mut file = self.0.by_index(index)?;
         let size = file.size();
         let mut head = vec![];
-        file.by_ref().take(64).read_to_end(&mut head)?;
+        file.by_ref().take(super::HEAD).read_to_end(&mut head)?;
         if !wanted(&head) {
             return Ok(None);
         }
         allowance.take(size).map_err(io::Error::other)?;
         // One byte more than was declared lets the reader reach the end, where it tests the checksum.
-        let mut whole = head.as_slice().chain(file).take(size + 1);
-        let bytes = if size <= IN_MEMORY {
-            let mut memory = Vec::with_capacity(size as usize);
-            whole.read_to_end(&mut memory)?;
-            Bytes::of_memory(memory)
-        } else {
-            let mut temporary = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
-            io::copy(&mut whole, &mut temporary)?;
-            temporary.flush()?;
-            Bytes::of_temporary(temporary.into_inner()?)?
-        };
+        let bytes = Bytes::of_stream(head.as_slice().chain(file).take(size + 1))?;
         if bytes.len() != size {
             return Err(io::Error::other(format!("it does not unpack to the {size} bytes that it declares")));
         }

@@ -31,8 +31,17 @@ impl Bytes {
         Ok(Bytes { len: File::open(path)?.metadata()?.len(), store: Store::Path(path.into()), start: 0 })
     }
 
-    pub fn of_temporary(file: File) -> io::Result<Bytes> {
-        Ok(Bytes { len: file.metadata()?.len(), store: Store::Temporary(Arc::new(file)), start: 0 })
+    /// All of a stream: in memory if it is short, else in a temporary file.
+    pub fn of_stream(mut stream: impl Read) -> io::Result<Bytes> {
+        const IN_MEMORY: u64 = 4 << 20;
+        let mut start = vec![];
+        if (stream.by_ref().take(IN_MEMORY).read_to_end(&mut start)? as u64) < IN_MEMORY {
+            start.shrink_to_fit();
+            return Ok(Bytes::of_memory(start));
+        }
+        let mut file = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
+        let len = io::copy(&mut start.as_slice().chain(stream), &mut file)?;
+        Ok(Bytes { len, store: Store::Temporary(Arc::new(file.into_inner()?)), start: 0 })
     }
 
     pub fn of_memory(bytes: Vec<u8>) -> Bytes {

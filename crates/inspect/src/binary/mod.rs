@@ -1,17 +1,17 @@
 //! Reads device code out of binaries, natively and in parallel.
 //!
 //! ```text
-//! folder ─► zip, ar ─► host file ─► fat binary ─► cubin ─► kernels
+//! folder ─► gzip, zstd ─► zip, tar, ar ─► host file ─► fat binary ─► cubin ─► kernels
 //! ```
 //!
 //! An input may start at any of these levels. Damage is recorded where it is found, and the rest is still read.
 
 mod archive;
 mod bytes;
+mod compressed;
 pub(crate) mod cubin;
 mod fatbin;
 mod host;
-
 mod module;
 mod triton;
 
@@ -22,12 +22,14 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub(crate) use bytes::Bytes;
+pub(crate) use compressed::Compression;
 pub use module::Module;
 pub(crate) use module::Payload;
 
 use crate::arch::Arch;
 use crate::limits::{Allowance, MAX_MODULE_BYTES, MAX_NESTING};
 use crate::report::{Code, Kernel, Problem};
+use compressed::Unpacked;
 use fatbin::{Entry, EntryKind};
 
 /// What a binary held.
@@ -60,11 +62,14 @@ impl Haul {
     }
 }
 
+/// How many of a file's first bytes tell its format.
+const HEAD: u64 = 512;
+
 /// Whether a file's first bytes are those of a format that may hold device code.
 pub(crate) fn is_binary(head: &[u8]) -> bool {
     let marks: [&[u8]; 7] =
         [b"\x7fELF", &fatbin::MAGIC, b"!<arch>\n", b"!<thin>\n", b"PK\x03\x04", b"MZ\x90\0", b"\x64\x86"];
-    marks.iter().any(|mark| head.starts_with(mark))
+    marks.iter().any(|mark| head.starts_with(mark)) || archive::is_tar(head)
 }
 
 pub(crate) struct Reader<'a> {
@@ -104,6 +109,8 @@ impl<'a> Reader<'a> {
         let hauls = files.par_iter().map(|(_, path)| {
             let origin = path.to_string_lossy();
             match Bytes::of_path(path) {
+                // A folder may hold large sets of data, which would have to be unpacked whole to be searched.
+                Ok(bytes) if bytes.read(0, HEAD).is_ok_and(|head| Compression::of(&head).is_some()) => Haul::default(),
                 Ok(bytes) => Reader::new(archs, bytes.len()).member(&bytes, &origin, 0),
                 Err(error) => Haul::problem(&origin, error.to_string()),
             }
@@ -113,23 +120,39 @@ impl<'a> Reader<'a> {
 
     /// Reads one of many files, unless it is of a kind that holds no device code.
     fn member(&self, bytes: &Bytes, origin: &str, depth: usize) -> Haul {
-        match bytes.read(0, 8) {
-            Ok(head) if !is_binary(&head) => Haul::default(),
-            _ => self.file(bytes, origin, depth),
+        let Ok(head) = bytes.read(0, HEAD) else { return self.file(bytes, origin, depth) };
+        match Compression::of(&head) {
+            Some(compression) if compression.head(bytes).is_some_and(|head| is_binary(&head)) => {
+                match self.unpack(compression, bytes) {
+                    Ok(Unpacked { bytes, damage }) => damage
+                        .map_or_else(Haul::default, |why| Haul::problem(origin, why))
+                        .join(self.file(&bytes, origin, depth)),
+                    Err(why) => Haul::problem(origin, why),
+                }
+            }
+
+            _ if is_binary(&head) => self.file(bytes, origin, depth),
+            _ => Haul::default(),
         }
     }
 
+    pub fn unpack(&self, compression: Compression, bytes: &Bytes) -> Result<Unpacked, String> {
+        compression.unpack(bytes, &self.allowance)
+    }
+
     pub fn file(&self, bytes: &Bytes, origin: &str, depth: usize) -> Haul {
-        let head = match bytes.read(0, 64) {
+        let head = match bytes.read(0, HEAD) {
             Ok(head) => head,
             Err(error) => return Haul::problem(origin, error.to_string()),
         };
         let is_ar = head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n");
         let is_zip = head.starts_with(b"PK\x03\x04");
-        if (is_ar || is_zip) && depth >= MAX_NESTING {
+        let is_tar = archive::is_tar(&head) && !is_ar && !is_zip;
+        if (is_ar || is_tar || is_zip) && depth >= MAX_NESTING {
             Haul::problem(origin, format!("archives are nested more than {MAX_NESTING} deep here, which is the limit"))
-        } else if is_ar {
-            let members = archive::ar_members(bytes).into_par_iter().map(|(name, member)| {
+        } else if is_ar || is_tar {
+            let members = if is_ar { archive::ar_members(bytes) } else { archive::tar_members(bytes) };
+            let members = members.into_par_iter().map(|(name, member)| {
                 let origin = if name.is_empty() { origin.to_owned() } else { format!("{origin}!{name}") };
                 match member {
                     // The members of a thin archive are files of their own.
@@ -161,8 +184,8 @@ impl<'a> Reader<'a> {
         };
         let members = (0..zip.len()).into_par_iter().map_with(zip, |zip, index| {
             let origin = format!("{origin}!{}", zip.name(index));
-            match zip.member(index, is_binary, &self.allowance) {
-                Ok(Some(bytes)) => self.file(&bytes, &origin, depth + 1),
+            match zip.member(index, |head| is_binary(head) || Compression::of(head).is_some(), &self.allowance) {
+                Ok(Some(bytes)) => self.member(&bytes, &origin, depth + 1),
                 Ok(None) => Haul::default(),
                 Err(error) => Haul::problem(&origin, format!("it cannot be unpacked: {error}")),
             }

@@ -27,6 +27,22 @@ pub fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
     archive
 }
 
+pub fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut tar = tar::Builder::new(vec![]);
+    for (name, bytes) in members {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        tar.append_data(&mut header, name, *bytes).unwrap();
+    }
+    tar.into_inner().unwrap()
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(vec![], flate2::Compression::fast());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
+}
+
 /// A host object with `zstd.fatbin` in CUDA's section and `lz4.fatbin` among its constants.
 pub fn host_object() -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
@@ -62,6 +78,22 @@ fn members_of_wheels_and_archives_are_named() {
     let report = read(zip(&[("pkg/__init__.py", b""), ("pkg/libk.a", &library)]));
     assert_eq!(report.kernels.len(), 12);
     assert!(report.kernels.iter().all(|kernel| kernel.origin == "input!pkg/libk.a!host.o"));
+}
+
+#[test]
+fn tar_files_are_read_plain_compressed_and_within_a_conda_package() {
+    let (long, fatbin) = (format!("{}/k.so", "lib".repeat(60)), bytes_of("binaries/lz4.fatbin"));
+    // The data makes it too large to be unpacked in memory.
+    let plain = tar(&[("data", &vec![b' '; 5 << 20]), ("manual.gz", &gzip(b"text")), (&long, &fatbin)]);
+    let zstd = zstd::encode_all(&plain[..], 1).unwrap();
+    let conda = zip(&[("pkg.tar.zst", &zstd)]);
+    for (bytes, within) in [(gzip(&plain), ""), (plain, ""), (zstd, ""), (conda, "!pkg.tar.zst")] {
+        let report = read(bytes);
+        assert_eq!((figures(&report), &report.problems[..]), (figures(&read(fatbin.clone())), &[][..]));
+        assert_eq!(report.kernels[0].origin, format!("input{within}!{long}"));
+    }
+    let error = read_bytes(b"\xfd7zXZ\0\0\x04".into(), "k.tar.xz", &Options::default()).unwrap_err();
+    assert_eq!(error.to_string(), "cannot read k.tar.xz: it is compressed with xz; unpack it first");
 }
 
 #[test]

@@ -4,14 +4,20 @@ use loopglass_inspect::check::{Config, Rule, from_comments};
 use loopglass_inspect::render::{self, Style};
 use loopglass_inspect::{Options, explain, names, read_bytes, read_cubin, read_path};
 
-use crate::binaries::{archive, host_object, zip};
+use crate::binaries::{archive, gzip, host_object, tar, zip};
 use crate::{bytes_of, data, read};
 
 #[test]
 fn every_cut_of_a_binary_is_reported_with_its_place() {
     let cubin = bytes_of("binaries/sm_70.cubin");
     let wheel = zip(&[("k.cubin", &cubin)]);
-    for whole in [bytes_of("binaries/zstd.fatbin"), host_object(), archive(&[("k.cubin", &cubin)]), wheel] {
+    for whole in [
+        bytes_of("binaries/zstd.fatbin"),
+        host_object(),
+        archive(&[("k.cubin", &cubin)]),
+        gzip(&tar(&[("k.cubin", &cubin)])),
+        wheel,
+    ] {
         for len in (24..whole.len() - 2).step_by(97) {
             let problems = read(&whole[..len]).problems;
             assert!(problems.iter().any(|problem| problem.message.contains("byte")), "cut at {len}: {problems:?}");
@@ -31,6 +37,23 @@ fn a_damaged_member_is_named_and_the_rest_is_read() {
     let report = read(fatbin);
     assert_eq!(report.kernels.len(), 6);
     assert!(report.problems[0].message.starts_with("the sm_80 cubin at byte 0x"), "{:?}", report.problems);
+}
+
+#[test]
+fn a_cut_tar_file_gives_the_members_before_the_cut() {
+    let (first, second) = (bytes_of("binaries/sm_70.cubin"), bytes_of("binaries/zstd.fatbin"));
+    let whole = tar(&[("first", &first), ("second", &second)]);
+    for packed in [gzip(&whole), whole] {
+        let report = read(&packed[..packed.len() - second.len() / 2]);
+        assert_eq!((report.kernels.len(), report.problems.last().unwrap().origin.as_str()), (3, "input!second"));
+    }
+}
+
+#[test]
+fn a_compressed_stream_has_a_limit() {
+    let zeros = zstd::encode_all(&vec![0; 64 << 20][..], 1).unwrap();
+    let error = read_bytes(zeros.repeat(100), "input", &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("more than 1 GiB and 100 times its size"), "{error}");
 }
 
 #[test]
@@ -115,7 +138,7 @@ fn mutated_binaries_cause_no_panic() {
     let mut seeds =
         ["zstd.fatbin", "lz4.fatbin", "ptx.fatbin", "sm_52.cubin"].map(|f| bytes_of(&format!("binaries/{f}"))).to_vec();
     let newest = read(seeds[0].clone()).kernels.pop().unwrap().code.unwrap().module.cubin().unwrap();
-    seeds.extend([host_object(), archive(&[("a", &newest)]), zip(&[("a", &newest)]), newest]);
+    seeds.extend([host_object(), archive(&[("a", &newest)]), zip(&[("a", &newest)]), tar(&[("a", &newest)]), newest]);
     fuzz(&seeds, read_and_print);
 }
 
