@@ -131,3 +131,10 @@ impl FromStr for Figure {
 pub(crate) fn serialize<S: serde::Serializer>(value: &f64, to: S) -> Result<S::Ok, S::Error> {
     if value.fract() == 0.0 { to.serialize_i64(*value as i64) } else { to.serialize_f64(*value) }
 }
+
+pub(crate) fn serialize_if_known<S: serde::Serializer>(value: &Option<f64>, to: S) -> Result<S::Ok, S::Error> {
+    match value {
+        Some(value) => serialize(value, to),
+        None => to.serialize_none(),
+    }
+}

@@ -287,22 +287,3 @@ fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
     profiles::settle(&mut report, origin);
     report
 }
-
-/// Keeps the kernels that match any of the patterns, or all if there are none. It is an error if one matches nothing.
-pub fn select(report: &mut Report, patterns: &[String]) -> Result<()> {
-    if patterns.is_empty() {
-        return Ok(());
-    }
-    let mut chosen = vec![false; report.kernels.len()];
-    let measured = profiles::retain(report, patterns);
-    for (pattern, is_measured) in patterns.iter().zip(measured) {
-        let hits: Vec<bool> = report.kernels.par_iter().map(|kernel| names::matches(pattern, kernel)).collect();
-        if !hits.contains(&true) && !is_measured {
-            refuse!("no kernel matches `{pattern}`{}", names::suggestion(pattern, &report.kernels));
-        }
-        chosen.iter_mut().zip(hits).for_each(|(chosen, hit)| *chosen |= hit);
-    }
-    let mut chosen = chosen.into_iter();
-    report.retain(|_| chosen.next() == Some(true));
-    Ok(())
-}

@@ -47,6 +47,8 @@ pub mod report;
 #[doc(hidden)]
 pub mod sass;
 #[doc(hidden)]
+pub mod selection;
+#[doc(hidden)]
 pub mod sources;
 mod text;
 mod tools;
@@ -55,7 +57,8 @@ pub use arch::Arch;
 pub use binary::Module;
 pub use compile::DEFAULT_ARCH;
 pub use error::{Error, Result};
-pub use input::{Options, cuda_source, cuda_source_at, read_bytes, read_cubin, read_path, select};
+pub use input::{Options, cuda_source, cuda_source_at, read_bytes, read_cubin, read_path};
 pub use limits::read_piped;
 pub use report::{Kernel, Kind, Measurement, Report};
+pub use selection::select;
 pub use text::{decode, plain_text, printable};

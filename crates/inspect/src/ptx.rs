@@ -35,7 +35,7 @@ pub(crate) struct Function<'a> {
     pub locals: Vec<(&'a str, u64)>,
     pub instructions: Vec<Instruction<'a>>,
     /// The instruction that each label stands before. Inline assembly may repeat a label.
-    pub labels: Vec<(&'a str, usize)>,
+    labels: Vec<(&'a str, usize)>,
     /// The labels of each table of branch targets.
     tables: FxHashMap<&'a str, Vec<&'a str>>,
 }
@@ -139,12 +139,21 @@ impl<'a> Function<'a> {
         }
     }
 
+    pub fn labels_at(&self, at: usize) -> impl Iterator<Item = &'a str> {
+        let from = self.labels.partition_point(|label| label.1 < at);
+        self.labels[from..].iter().take_while(move |label| label.1 == at).map(|label| label.0)
+    }
+
     pub fn flow(&self) -> Flow {
         let count = self.instructions.len();
         let mut labels: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
         self.labels.iter().for_each(|&(name, at)| labels.entry(name).or_default().push(at));
         let successors = self.instructions.iter().enumerate().map(|(at, instruction)| {
-            let nearest = |name: &&str| labels.get(name)?.iter().copied().min_by_key(|to| to.abs_diff(at));
+            let nearest = |name: &&str| {
+                let places = labels.get(name)?;
+                let before = places.partition_point(|&to| to < at).saturating_sub(1);
+                places[before..].iter().take(2).copied().min_by_key(|to| to.abs_diff(at))
+            };
             let mut next: Vec<usize> = match (instruction.operation(), instruction.operands.last()) {
                 ("bra", Some(label)) => nearest(label).into_iter().collect(),
                 ("brx", Some(table)) => self.tables.get(table).into_iter().flatten().filter_map(nearest).collect(),

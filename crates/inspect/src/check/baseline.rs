@@ -1,5 +1,6 @@
 //! A saved report that later builds must not fall behind.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
@@ -86,9 +87,9 @@ pub(super) fn compare<'a>(
     // A new kernel is held to having no frame and no spills.
     let clean =
         Kernel { stack_bytes: Some(0), spill_store_bytes: Some(0), spill_load_bytes: Some(0), ..Kernel::default() };
-    let mut gated = COSTS.to_vec();
-    gated.extend(tolerances.iter().map(|tolerance| tolerance.figure.clone()).filter(|figure| !COSTS.contains(figure)));
-    gated.dedup();
+    let others: BTreeSet<&Figure> =
+        tolerances.iter().map(|own| &own.figure).filter(|figure| !COSTS.contains(figure)).collect();
+    let gated: Vec<Figure> = COSTS.iter().chain(others).cloned().collect();
 
     let mut findings = vec![];
     for (kernel, partner) in kernels.iter().zip(partners) {

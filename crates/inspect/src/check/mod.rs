@@ -108,6 +108,7 @@ pub struct Finding {
     pub rule: String,
     #[serde(skip)]
     figure: Option<Figure>,
+    #[serde(serialize_with = "crate::figure::serialize_if_known")]
     pub actual: Option<f64>,
     pub message: String,
     /// The kernel's demangled name.

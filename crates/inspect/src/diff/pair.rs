@@ -13,6 +13,8 @@ use crate::report::Kernel;
 const RENAMED: f64 = 0.65;
 /// Renames are looked for among at most this many pairs of leftovers.
 const MOST_COMPARED: usize = 250_000;
+/// Comparing two names takes the product of their lengths in steps, and all of them together may take this many.
+const MOST_STEPS: usize = 500_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Likeness {
@@ -68,6 +70,9 @@ impl<'a> Pairing<'a> {
     /// Pairs the kernels with equal keys; if `alone`, only where there is one on each side.
     fn by(&mut self, alone: bool, key: impl Fn(&Kernel) -> String) {
         let (old, new) = self.left_over();
+        if old.is_empty() || new.is_empty() {
+            return;
+        }
         let mut groups: FxHashMap<_, (VecDeque<usize>, Vec<usize>)> = FxHashMap::default();
         for at in old {
             groups.entry((self.group(&self.old[at]), key(&self.old[at]))).or_default().0.push_back(at);
@@ -85,7 +90,7 @@ impl<'a> Pairing<'a> {
     /// Pairs kernels whose names differ a little and whose template arguments are the same, most alike first.
     fn renames(&mut self) {
         let (old, new) = self.left_over();
-        if old.len() * new.len() > MOST_COMPARED {
+        if !(1..=MOST_COMPARED).contains(&(old.len() * new.len())) {
             return;
         }
         let parts = |kernel: &Kernel| {
@@ -93,15 +98,20 @@ impl<'a> Pairing<'a> {
             (base_name(&kernel.name), name.split_once('<').map(|(_, arguments)| arguments.to_owned()))
         };
         let old: Vec<_> = old.into_iter().map(|at| (at, parts(&self.old[at]))).collect();
+        let new: Vec<_> = new.into_iter().map(|at| (at, parts(&self.new[at]))).collect();
+        let rivals = new.iter().flat_map(|new| old.iter().map(move |old| (old, new)));
+        let rivals: Vec<_> = rivals
+            .filter(|(old, new)| old.1.1 == new.1.1 && self.group(&self.old[old.0]) == self.group(&self.new[new.0]))
+            .collect();
+        if rivals.iter().map(|(old, new)| old.1.0.len() * new.1.0.len()).sum::<usize>() > MOST_STEPS {
+            return;
+        }
         let mut candidates = vec![];
-        for (new, (name, arguments)) in new.into_iter().map(|at| (at, parts(&self.new[at]))) {
-            for (old, (before, _)) in old.iter().filter(|(_, (_, others))| *others == arguments) {
-                let extends =
-                    before.len().min(name.len()) >= 4 && (name.starts_with(before) || before.starts_with(&name));
-                let likeness = strsim::normalized_damerau_levenshtein(before, &name);
-                if (extends || likeness >= RENAMED) && self.group(&self.old[*old]) == self.group(&self.new[new]) {
-                    candidates.push((likeness, *old, new));
-                }
+        for ((old, (before, _)), (new, (name, _))) in rivals {
+            let extends = before.len().min(name.len()) >= 4 && (name.starts_with(before) || before.starts_with(name));
+            let likeness = 1.0 - strsim::osa_distance(before, name) as f64 / before.len().max(name.len()).max(1) as f64;
+            if extends || likeness >= RENAMED {
+                candidates.push((likeness, *old, *new));
             }
         }
         candidates.sort_by(|a, b| b.0.total_cmp(&a.0));

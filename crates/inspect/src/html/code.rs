@@ -139,9 +139,9 @@ impl<'a> Listing<'a> {
         // The table has the kernel's figures even if its PTX is damaged, and the report then names the damage.
         let lines = sass::with_ptx(kernel, |function| {
             let mut lines = vec![];
-            let mut labels = function.labels.iter().peekable();
+
             for (at, instruction) in function.instructions.iter().enumerate() {
-                while let Some((label, _)) = labels.next_if(|label| label.1 <= at) {
+                for label in function.labels_at(at) {
                     lines.push(Line { text: format!("{label}:"), ..Line::default() });
                 }
                 let (margin, keys) = (instruction.line.to_string(), self.chain(&instruction.chain));

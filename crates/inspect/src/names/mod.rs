@@ -179,8 +179,8 @@ pub fn glob(pattern: &str, text: &str) -> bool {
 }
 
 /// The end of a message about a pattern that matched nothing: the name that is nearest to it.
-pub(crate) fn suggestion(pattern: &str, kernels: &[Kernel]) -> String {
-    let distinct: std::collections::BTreeSet<&str> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+pub(crate) fn suggestion<'a>(pattern: &str, kernels: impl Iterator<Item = &'a Kernel>) -> String {
+    let distinct: std::collections::BTreeSet<&str> = kernels.map(|kernel| kernel.name.as_str()).collect();
     let word = pattern.replace(['*', '?'], "");
     let nearness = |name: &String| if name.contains(&word) { 1.0 } else { strsim::jaro_winkler(name, &word) };
     let nearest = distinct.into_iter().map(base_name).max_by(|a, b| nearness(a).total_cmp(&nearness(b)));

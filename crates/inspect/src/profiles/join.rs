@@ -4,6 +4,8 @@
 //! namespaces, with `T1` for a template's parameter, or cropped. Each step below narrows the kernels that fit, and a
 //! name that still fits several different ones is left unjoined, with a note.
 
+use std::cell::LazyCell;
+
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,29 +18,6 @@ pub fn join(report: &mut Report) {
     let notes = link(report);
     report.notes.extend(notes);
     super::locate(report);
-}
-
-/// Whether a `--kernel` pattern chooses a measurement.
-pub fn matches(pattern: &str, measurement: &Measurement) -> bool {
-    let symbol = measurement.kernel.clone();
-    names::matches(pattern, &Kernel { name: demangle(&symbol), symbol, ..Kernel::default() })
-}
-
-/// Keeps those of the unjoined measurements that match a pattern, and says for each pattern whether any did.
-/// The joined ones follow their kernels.
-pub fn retain(report: &mut Report, patterns: &[String]) -> Vec<bool> {
-    let (mut used, mut verdicts) = (vec![false; patterns.len()], FxHashMap::<String, bool>::default());
-    report.measurements.retain(|m| {
-        if let Some(&verdict) = verdicts.get(&m.kernel) {
-            return verdict || m.kernel_id.is_some();
-        }
-        let hits: Vec<bool> = patterns.iter().map(|pattern| matches(pattern, m)).collect();
-        used.iter_mut().zip(&hits).for_each(|(used, hit)| *used |= hit);
-        *verdicts.entry(m.kernel.clone()).or_insert(hits.is_empty() || hits.contains(&true)) || m.kernel_id.is_some()
-    });
-    let kept: FxHashSet<&str> = report.measurements.iter().map(|m| m.kernel.as_str()).collect();
-    report.hotspots.retain(|spot| kept.contains(spot.kernel.as_str()));
-    used
 }
 
 const REGISTERS: [&str; 3] = ["registers", "launch__registers_per_thread", "Registers Per Thread"];
@@ -60,11 +39,14 @@ pub(super) fn link(report: &mut Report) -> Vec<String> {
         .filter(|m| REGISTERS.contains(&m.metric.as_str()))
         .map(|m| (key(m), m.value as u64))
         .collect();
-    let (mut notes, mut settled) = (vec![], FxHashMap::default());
+    // Only a cropped name has to be held against every kernel's.
+    let spelt =
+        LazyCell::new(|| launched.iter().map(|&kernel| (squeezed(&plain(&kernel.name)), kernel)).collect::<Vec<_>>());
+    let (mut notes, mut said, mut settled) = (vec![], FxHashSet::default(), FxHashMap::default());
     for m in measurements.iter_mut().filter(|m| m.kernel_id.is_none()) {
         m.kernel_id = *settled.entry(key(m)).or_insert_with_key(|key| {
-            let (found, note) = choose(namesakes(&m.kernel, &by_base, &launched), m, registers.get(key).copied());
-            notes.extend(note.filter(|note| !notes.contains(note)));
+            let (found, note) = choose(namesakes(&m.kernel, &by_base, &|| &spelt), m, registers.get(key).copied());
+            notes.extend(note.filter(|note| said.insert(note.clone())));
             found
         });
     }
@@ -78,13 +60,16 @@ fn narrow(kernels: &mut Vec<&Kernel>, test: impl Fn(&Kernel) -> bool) {
     }
 }
 
-fn namesakes<'a>(printed: &str, by_base: &FxHashMap<&str, Vec<&'a Kernel>>, all: &[&'a Kernel]) -> Vec<&'a Kernel> {
+fn namesakes<'a: 's, 's>(
+    printed: &str,
+    by_base: &FxHashMap<&str, Vec<&'a Kernel>>,
+    all: &dyn Fn() -> &'s [(String, &'a Kernel)],
+) -> Vec<&'a Kernel> {
     let stem = printed.trim_end_matches(['⋯', '…', '.', ' ']);
     if stem != printed || printed.matches(['(', '<']).count() > printed.matches([')', '>']).count() {
         let start = squeezed(&plain(stem));
-        let fits =
-            |kernel: &&Kernel| kernel.symbol.starts_with(stem) || squeezed(&plain(&kernel.name)).starts_with(&start);
-        let found: Vec<&Kernel> = all.iter().copied().filter(fits).collect();
+        let fits = |(name, kernel): &&(String, &Kernel)| kernel.symbol.starts_with(stem) || name.starts_with(&start);
+        let found: Vec<&Kernel> = all().iter().filter(fits).map(|&(_, kernel)| kernel).collect();
         // A name that is cut within its parameters may spell those in its own way.
         let head = stem.split_once('(').map(|(head, _)| head).filter(|head| found.is_empty() && !head.is_empty());
         return head.map_or(found, |head| namesakes(head, by_base, all));

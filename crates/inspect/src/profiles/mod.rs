@@ -35,7 +35,7 @@ mod timers;
 pub(crate) use compare::halves;
 pub use compare::{Comparison, Timing};
 pub use diagnose::Finding;
-pub use join::{join, matches, retain};
+pub use join::join;
 pub(crate) use ncu_file::is_ncu_report;
 pub use ncu_file::read_ncu_report;
 pub(crate) use quantity::Unit;

@@ -239,7 +239,7 @@ fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
     let first = rows.iter().map(|row| row.0.width()).max().unwrap_or(0);
     let room =
         if style.full_names { usize::MAX } else { (width.saturating_sub(first) / 2).saturating_sub(2).clamp(24, 48) };
-    let title = |name: &str| if markdown { code(name).replace('|', "\\|") } else { elide(&printable(name), room) };
+    let title = |name: &str| if markdown { name.to_owned() } else { elide(&printable(name), room) };
     let titles: Vec<String> = columns.iter().map(|column| title(column.1)).collect();
     let mut chunks: Vec<(Vec<usize>, usize)> = vec![];
     for (at, title) in titles.iter().enumerate() {

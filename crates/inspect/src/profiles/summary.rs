@@ -122,7 +122,7 @@ impl<'a> Group<'a> {
 
     fn add(&mut self, m: &'a Measurement) {
         if std::mem::replace(&mut self.last_launch, m.launch) != m.launch {
-            self.profile.calls = Some(self.profile.calls.unwrap_or(0) + 1);
+            self.profile.calls = Some(self.profile.calls.unwrap_or(0).saturating_add(1));
         }
         match self.position(&m.metric, &m.unit).map(|at| &mut self.means[at]) {
             Some(mean) => {

@@ -46,9 +46,9 @@ impl Grid {
         self.without(&[title])
     }
 
-    /// Drops the columns that have nothing in them.
+    /// Drops the columns that have nothing in them, but never the first.
     pub fn without_empty_columns(self) -> Grid {
-        self.dropping(|grid, at| grid.rows.iter().all(|row| row[at].is_empty()))
+        self.dropping(|grid, at| at > 0 && grid.rows.iter().all(|row| row[at].is_empty()))
     }
 
     pub fn without(self, titles: &[&str]) -> Grid {

@@ -26,7 +26,7 @@ pub fn sass_listing(sass: &Sass, sources: &Sources) -> String {
 pub fn ptx_listing(kernel: &Kernel, sources: &Sources) -> Result<Option<String>> {
     with_ptx(kernel, |function| {
         let rows = function.instructions.iter().enumerate().map(|(at, instruction)| Row {
-            labels: function.labels.iter().filter(|label| label.1 == at).map(|label| label.0).collect(),
+            labels: function.labels_at(at).collect(),
             margin: format!("{:4}", instruction.line),
             text: instruction.compact(),
             chain: &instruction.chain,

@@ -61,3 +61,9 @@ fn names_stay_text() {
     assert!(with(Format::Markdown).contains("| `` a\\|`b`\\u{1b}[2J `` |"));
     assert!(!with(Format::Table).contains('\x1b'));
 }
+
+#[test]
+fn a_record_with_nothing_in_it_still_has_a_row() {
+    let table = written(&read(r#"{"schema": 1, "kernels": [{}]}"#), Style { width: Some(80), ..Style::default() });
+    assert_eq!(table, "kernel\n\n");
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use loopglass_inspect::check::{self, CheckFormat, Checks, Config, Expectation, Outcome, Rule, Target, Tolerance};
 use loopglass_inspect::render::Format;
-use loopglass_inspect::{Options, Report};
+use loopglass_inspect::{Options, Report, selection};
 
 use super::reading::{self, Input, Reading, Request, Showing};
 use super::{io, language};
@@ -105,9 +105,7 @@ pub fn run(args: Args) -> Result<Status> {
         return Err(Error::refused(NOTHING_TO_CHECK));
     }
     reading::require_content(&report)?;
-    if !args.reading.kernel.is_empty() {
-        loopglass_inspect::select(&mut report.clone(), &args.reading.kernel)?;
-    }
+    args.reading.kernel.iter().try_for_each(|pattern| selection::require_match(&report, pattern))?;
     let damaged = reading::remarks(&report) == Status::Refused;
     if let Some(path) = args.baseline.as_deref().filter(|_| args.update) {
         if damaged {

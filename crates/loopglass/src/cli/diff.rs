@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use loopglass_inspect::diff::{self, Diff};
 use loopglass_inspect::occupancy::{self, Launch};
 use loopglass_inspect::render::Format;
-use loopglass_inspect::{Arch, Report};
+use loopglass_inspect::{Arch, Report, selection};
 
 use super::io;
 use super::reading::{self, Input, Reading, Showing};
@@ -121,24 +121,12 @@ fn sides(args: &Args) -> Result<(Report, Report)> {
     };
     let (mut old, mut new) = (side(&args.old, 0)?, side(new, 1)?);
     // A kernel that is on one side only was added or removed, which is no error.
-    if let (Err(error), Err(_)) = (keep(&mut old, &shared.kernel), keep(&mut new, &shared.kernel)) {
-        return Err(error);
+    for pattern in &shared.kernel {
+        selection::require_match(&old, pattern).or_else(|_| selection::require_match(&new, pattern))?;
     }
+    selection::keep(&mut old, &shared.kernel);
+    selection::keep(&mut new, &shared.kernel);
     Ok((old, new))
-}
-
-fn keep(report: &mut Report, patterns: &[String]) -> Result<()> {
-    let matches =
-        |kernel: &_| patterns.is_empty() || patterns.iter().any(|p| loopglass_inspect::names::matches(p, kernel));
-    loopglass_inspect::profiles::retain(report, patterns);
-    let is_measured = report.measurements.iter().any(|measurement| measurement.kernel_id.is_none());
-    let none = if is_measured || report.kernels.iter().any(matches) {
-        Ok(())
-    } else {
-        loopglass_inspect::select(report, patterns)
-    };
-    report.retain(matches);
-    Ok(none?)
 }
 
 fn before_and_after(input: &Path, reading: &Reading) -> Result<(Report, Report)> {

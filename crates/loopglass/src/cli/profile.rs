@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use loopglass_inspect::render::{self, Format};
-use loopglass_inspect::{Arch, Report, profiles};
+use loopglass_inspect::{Arch, Report, profiles, selection};
 use loopglass_ir::Target;
 
 use super::io;
@@ -93,8 +93,8 @@ impl Args {
                 Outcome::NoCounters(why) => {
                     io::note(format!("note: {why}\nnote: running the command again, for times alone"));
                     let (mut report, status) = timer::time(&self.command, &origin)?;
-                    if report.notes.is_empty() {
-                        profiles::retain(
+                    if !timer::is_of_whole_program(&report) {
+                        selection::keep(
                             &mut report,
                             self.select.kernel.as_ref().map(|glob| format!("*{glob}*")).as_slice(),
                         );

@@ -112,7 +112,9 @@ impl Ncu {
         let has = |mark: &str| errors.iter().any(|error| error.contains(mark));
         if export.is_file() {
             if let Some(path) = &self.save {
-                crate::cli::io::write(path, crate::cli::io::read(&export)?)?;
+                loopglass_runtime::replace_file(path, |file| {
+                    std::io::copy(&mut std::fs::File::open(&export)?, file).map(drop)
+                })?;
             }
             let mut report = profiles::read_ncu_report(&export, origin)?;
             if !report.is_empty() || errors.is_empty() {

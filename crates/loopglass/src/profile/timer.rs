@@ -13,6 +13,8 @@ use loopglass_toolchain::Tool;
 
 use crate::Result;
 
+const WHOLE_PROGRAM: &str = "(the whole program)";
+
 pub(crate) fn time(program: &[OsString], origin: &str) -> Result<(Report, ExitStatus)> {
     let folder = super::scratch()?;
     let (library, trace) = (folder.path().join("timer.so"), folder.path().join("trace.json"));
@@ -34,7 +36,7 @@ pub(crate) fn time(program: &[OsString], origin: &str) -> Result<(Report, ExitSt
     let why =
         built.err().unwrap_or_else(|| "CUPTI recorded no kernel (`pip install nvidia-cuda-cupti` provides it)".into());
     let whole = Measurement {
-        kernel: "(the whole program)".to_owned(),
+        kernel: WHOLE_PROGRAM.to_owned(),
         calls: Some(1),
         metric: "time_total".to_owned(),
         value: seconds,
@@ -43,6 +45,10 @@ pub(crate) fn time(program: &[OsString], origin: &str) -> Result<(Report, ExitSt
     };
     let notes = vec![format!("only the whole program is timed, because {why}")];
     Ok((Report { measurements: vec![whole], notes, ..Report::default() }, status))
+}
+
+pub(crate) fn is_of_whole_program(report: &Report) -> bool {
+    report.measurements.iter().all(|measurement| measurement.kernel == WHOLE_PROGRAM)
 }
 
 fn build(library: &Path) -> std::result::Result<(), String> {

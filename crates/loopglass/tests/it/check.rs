@@ -92,6 +92,7 @@ fn ci_formats_keep_names_as_text() {
         &["tests=\"2\" failures=\"1\"", "classname=\"k&lt;2&gt;, sm_90\" name=\"stack_bytes &lt; 1\""],
     );
     assert_has(&with("github"), &["::error file=log,title=stack_bytes < 1::k<2>, sm_90: stack_bytes is 8"]);
+    assert_has(&with("json"), &["\"actual\":8,"]);
     let sarif: Value = serde_json::from_str(&with("sarif")).unwrap();
     let [result] = &sarif["runs"][0]["results"].as_array().unwrap()[..] else { panic!("{sarif}") };
     assert_eq!((&result["ruleId"], &result["level"]), (&"stack_bytes".into(), &"error".into()));

@@ -158,6 +158,8 @@ fn a_diff_puts_regressions_first_and_gates_only_when_asked() {
     assert_eq!(workspace.run("diff old new --fail-on-regression").status, 1);
     assert_has(&workspace.output("diff both --fail-on-regression"), &["336 → 0"]);
     assert_has(&workspace.output("diff old -k better -k worse"), &["better → worse", "64 → 32"]);
+    assert_has(&workspace.output("diff old new -k gone -k fresh"), &["gone → fresh"]);
+    workspace.fails("diff old new -k worse -k wrose", 2, &["no kernel matches `wrose`"]);
     workspace.fails("diff old", 2, &["give a second input"]);
 }
 

@@ -493,3 +493,14 @@ fn the_samples_read_without_a_doubt() {
         assert_eq!(read(&std::fs::read_to_string(entry.path()).unwrap()).notes, [""; 0], "{entry:?}");
     }
 }
+
+#[test]
+fn a_kernel_is_chosen_by_the_name_that_its_profiler_prints() {
+    let mut report = read(&crate::inspector::log(&[("_Z4fluxILi8EEvv", 32, 0), ("other", 32, 0)]));
+    report.append(read("Kernel: void flux<int=8>(void)\n1 ipc IPC 1.5 1.5 1.5\nKernel: other\n1 ipc IPC 2 2 2\n"));
+    join(&mut report);
+    loopglass_inspect::select(&mut report, &["*int=8*".into()]).unwrap();
+    assert_eq!((report.kernels.len(), report.measurements[0].kernel_id, figures(&report).len()), (1, Some(0), 1));
+    let table = folder().output("inspect h100_raw.csv --kernel transpose_naive --format markdown");
+    assert_has(&table, &["|  | transpose_naive |"]);
+}
