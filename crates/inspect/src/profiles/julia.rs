@@ -90,7 +90,7 @@ fn read_table(table: &Sheet, found: &mut Found) {
 }
 
 /// `357.14 µs ± 4.4 (350.24 ‥ 371.93)`, all in the one unit: the mean, the minimum and the maximum.
-fn distribution(cell: &str, notation: Notation, line: usize, found: &mut Found) -> Option<[Option<Amount>; 3]> {
+fn distribution(cell: &str, notation: Notation, line: usize, found: &Found) -> Option<[Option<Amount>; 3]> {
     let parts = |_: &str| {
         let (mean, rest) = cell.split_once('±')?;
         let (min, max) = rest.split_once('(')?.1.trim_end_matches(')').split_once('‥')?;

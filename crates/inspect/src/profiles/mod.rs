@@ -62,7 +62,7 @@ pub(crate) fn read(text: &str, origin: &str) -> Report {
         julia::read(&lines, &mut found);
         timers::read(&lines, &mut found);
         let is_profilers = |sheet: &&sheet::Sheet| {
-            sheet.column(&["Kernel Name", "Calls", "Invocations", "Grid X", "Metric Name"]).is_some()
+            sheet.column(&["Kernel Name", "Calls", "Invocations", "Grid X", "Metric Name", "# Samples"]).is_some()
         };
         if let Some(sheet) = sheets.iter().find(is_profilers).filter(|_| found.is_blank()) {
             found

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::number::{Amount, whole};
+use super::number::{Amount, Habit, Notation, whole};
 use super::sheet::{Row, Sheet, Splitter};
 use super::{Found, Line, UNNAMED};
 use crate::report::{Hotspot, Measurement};
@@ -77,7 +77,7 @@ fn is_count(title: &str) -> bool {
 }
 
 impl Launch {
-    fn add(&mut self, sheet: &Sheet, file: Option<&String>, found: &mut Found) {
+    fn add(&mut self, sheet: &Sheet, file: Option<&String>, found: &Found) {
         let [number, address, executed] =
             [&["Line No", "#"][..], &["Address"], &["Instructions Executed"]].map(|titles| sheet.column(titles));
         let [sectors, wavefronts] = ["L2 Theoretical Sectors Global Excessive", "L1 Wavefronts Shared Excessive"]
@@ -85,6 +85,8 @@ impl Launch {
         let (source, samples) = (sheet.column(&["Source"]), sheet.column(&SAMPLES));
         let instruction = sheet.header.iter().rposition(|title| title == "Source");
         let counts: Vec<usize> = (0..sheet.header.len()).filter(|&at| is_count(&sheet.header[at])).collect();
+        let counted: Vec<Option<usize>> = counts.iter().copied().map(Some).collect();
+        let notation = Notation::of(sheet.cells(&counted), Habit::Groups);
         let mut place: Option<(u32, String)> = None;
         for row in &sheet.rows {
             let Some(address) = row.at(address).strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok())
@@ -105,7 +107,8 @@ impl Launch {
             if !self.addresses.insert(address) {
                 continue;
             }
-            let count = |column: Option<usize>| row.read(column, whole, found).unwrap_or(0);
+            let known = |column: Option<usize>| notation.whole(row.at(column), row.line, found);
+            let count = |column| known(column).unwrap_or(0);
             let mut stalls = BTreeMap::new();
             for (title, value) in counts.iter().map(|&at| (&sheet.header[at], count(Some(at)))) {
                 match self.totals.get_mut(title) {
@@ -125,7 +128,7 @@ impl Launch {
                     source: place.as_ref().map(|place| place.1.clone()).filter(|text| !text.is_empty()),
                     samples: count(samples),
                     stalls,
-                    executed: whole(row.at(executed)),
+                    executed: known(executed),
                     excess_sectors: count(sectors),
                     excess_wavefronts: count(wavefronts),
                     ..Hotspot::default()

@@ -157,8 +157,18 @@ impl Notation {
         Notation { point: (dots != commas).then_some(if dots { '.' } else { ',' }), habit }
     }
 
+    /// A cell's count.
+    pub fn whole(self, cell: &str, line: usize, found: &Found) -> Option<u64> {
+        match parts(cell).filter(|parts| !parts.negative && parts.unit.is_empty() && parts.digits.ends_with("000")) {
+            Some(parts) if matches!(point(&parts), Point::Either(_)) => {
+                Some(self.amount(cell, "", line, found)?.value as u64)
+            }
+            _ => found.doubts.read(line, cell, whole),
+        }
+    }
+
     /// A cell's amount, in the unit that follows its number or else in `unit`.
-    pub fn amount(self, cell: &str, unit: &str, line: usize, found: &mut Found) -> Option<Amount> {
+    pub fn amount(self, cell: &str, unit: &str, line: usize, found: &Found) -> Option<Amount> {
         let parts = found.doubts.read(line, cell, |_| parts(cell))?;
         let point = match point(&parts) {
             Point::Is(mark) => Some(mark),
@@ -197,7 +207,9 @@ pub(super) fn whole(cell: &str) -> Option<u64> {
     let power = ["", "k", "M", "B", "T"].iter().position(|suffix| *suffix == parts.unit)?;
     let point = match point(&parts) {
         Point::Is(mark) => Some(mark),
-        Point::Either(mark) if power > 0 || parts.digits.ends_with(".000") => Some(mark),
+        Point::Either(mark) if power > 0 => Some(mark),
+        // Only its table can tell whether `32.000` is 32.
+        Point::Either('.') if parts.digits.ends_with("000") => return None,
         _ => None,
     };
     let count = value(&parts, point)? * 1000f64.powi(power as i32);

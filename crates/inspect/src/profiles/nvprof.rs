@@ -89,7 +89,7 @@ fn summary(sheet: &mut Sheet, heading: &Context, found: &mut Found) {
         let of = Measurement {
             kernel: name.to_owned(),
             device: heading.device.clone(),
-            calls: row.read(calls, whole, found),
+            calls: notation.whole(row.at(calls), row.line, found),
             within: heading.range.iter().cloned().collect(),
             ..Measurement::default()
         };
@@ -108,7 +108,7 @@ fn sized(
     column: Option<usize>,
     units: &[String],
     base: &str,
-    found: &mut Found,
+    found: &Found,
 ) -> Option<number::Amount> {
     let amount = notation.amount(row.at(column), &units[column?], row.line, found)?;
     if amount.unit != base && !(amount.unit.is_empty() && amount.value == 0.0) {
@@ -173,7 +173,7 @@ fn metrics(sheet: &Sheet, found: &mut Found) {
     let metric = sheet.column(&["Metric Name", "Event Name"]);
     let values = ["Avg", "Min", "Max"].map(|title| sheet.column(&[title]));
     let notation = Notation::of(sheet.cells(&values), Habit::Decimals);
-    for row in sheet.rows.iter().filter(|row| whole(row.at(calls)).is_some() || sheet.is_full(row)) {
+    for row in sheet.rows.iter().filter(|row| is_number(row.at(calls)) || sheet.is_full(row)) {
         let [mean, min, max] = values.map(|column| notation.amount(level(row.at(column)), "", row.line, found));
         // The three figures of a row are printed alike, so a last one that is cut short stands out.
         let (last, before) = (row.at(values[0]), row.at(values[2]));
@@ -198,7 +198,7 @@ fn metrics(sheet: &Sheet, found: &mut Found) {
         let of = Measurement {
             kernel: Some(row.at(kernel)).filter(|name| !name.is_empty()).unwrap_or(UNNAMED).to_owned(),
             device: device(row.at(gpu)),
-            calls: row.read(calls, whole, found),
+            calls: notation.whole(row.at(calls), row.line, found),
             min: min.map(|min| min.value),
             max: max.map(|max| max.value),
             ..Measurement::default()

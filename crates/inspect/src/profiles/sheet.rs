@@ -33,7 +33,7 @@ impl Row {
     }
 
     /// Raises a doubt if the figure in this column may have lost digits.
-    pub fn vouch_for(&self, column: Option<usize>, found: &mut Found) {
+    pub fn vouch_for(&self, column: Option<usize>, found: &Found) {
         if self.open && column.is_some_and(|at| at + 1 == self.cells.len()) {
             found.doubts.raise(self.line, "ends the input without a line break, so its last figure may be cut short");
         }

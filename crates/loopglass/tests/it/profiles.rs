@@ -504,3 +504,17 @@ fn a_kernel_is_chosen_by_the_name_that_its_profiler_prints() {
     let table = folder().output("inspect h100_raw.csv --kernel transpose_naive --format markdown");
     assert_has(&table, &["|  | transpose_naive |"]);
 }
+
+#[test]
+fn a_count_with_three_zeros_is_read_as_its_table_shows() {
+    let page = |executed: &str, samples: &str| {
+        read(&format!("Kernel Name;k\nAddress;Source;Instructions Executed;# Samples\n0x10;NOP;{executed};{samples}\n"))
+    };
+    for (executed, samples, meant) in
+        [("32.000", "1.000.000", 32000), ("32.000", "1234.000", 32), ("32,000", "5", 32000)]
+    {
+        let report = page(executed, samples);
+        assert_eq!((report.hotspots[0].executed, report.notes.len()), (Some(meant), 0), "{executed} beside {samples}");
+    }
+    assert_has(&page("32.000", "5").notes[0], &["line 3", "read as a separator of thousands"]);
+}
