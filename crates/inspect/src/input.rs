@@ -27,6 +27,8 @@ pub struct Options {
     pub max_dynamic_shared_bytes: Option<u64>,
     /// Whether to compile the PTX in a binary that has no cubin for it, even if `archs` is empty.
     pub compile_embedded_ptx: bool,
+    /// Globs that the caller will [`select`](crate::select) by. Such PTX is not compiled unless it has a match.
+    pub wanted_kernels: Vec<String>,
 }
 
 /// The readers of logs and other printed text. Each finds what it knows in a text, which may mix their forms.
@@ -219,28 +221,7 @@ fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
     report.kernels.reserve_exact(haul.kernels.iter().map(Vec::len).sum());
     report.kernels.extend(haul.kernels.into_iter().flatten());
 
-    let compiles = options.compile_embedded_ptx || !options.archs.is_empty();
-    let loose = haul.loose_ptx.par_iter().map(|(origin, arch, payload)| {
-        let read = payload.text().map_err(Error::Refused).and_then(|text| match compiles {
-            true => compile::ptx(&text, origin, options),
-            false => Ok(uncompiled(&text, *arch, origin)),
-        });
-        match read {
-            Err(Error::Refused(why)) => {
-                let message = format!("the PTX at byte {:#x} cannot be read: {why}", payload.stored.start());
-                Ok(Report { problems: vec![Problem { origin: origin.clone(), message }], ..Report::default() })
-            }
-            other => other,
-        }
-    });
-    let with_cubins = report.kernels.len();
-    for part in loose.collect::<Result<Vec<_>>>()? {
-        report.append(part);
-    }
-    if !compiles && report.kernels.len() > with_cubins {
-        let kernels = count(report.kernels.len() - with_cubins, "kernel");
-        report.notes.push(format!("{origin} has only PTX for {kernels}; give --arch to compile that and get figures"));
-    }
+    compile::add_loose_ptx(&mut report, &haul.loose_ptx, origin, options)?;
     if haul.lto_entries > 0 && (!report.is_empty() || haul.other_archs.is_empty()) {
         report.notes.push(format!(
             "{origin} has some code for link-time optimisation, which has no figures until it is linked"
@@ -261,16 +242,6 @@ fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
         });
     }
     Ok(finish(report, origin, options))
-}
-
-/// The kernels of PTX that is not compiled: names, and no figures.
-fn uncompiled(text: &str, arch: Arch, origin: &str) -> Report {
-    let mut report = Report::default();
-    for function in ptx::Ptx::parse(text).functions.iter().filter(|function| function.is_entry) {
-        let arch = Some(arch.to_string().replace("sm_", "compute_"));
-        report.push(Kernel { symbol: function.name.to_owned(), arch, origin: origin.to_owned(), ..Kernel::default() });
-    }
-    report
 }
 
 /// Numbers the kernels, and adds what follows from their figures: names, thread limits and occupancy.

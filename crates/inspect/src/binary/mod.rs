@@ -38,12 +38,19 @@ pub(crate) struct Haul {
     /// Kept apart by cubin, so that joining hauls moves no kernels.
     pub kernels: Vec<Vec<Kernel>>,
     pub problems: Vec<Problem>,
-    /// PTX that comes without a cubin, with its origin. Only the driver would compile it.
-    pub loose_ptx: Vec<(String, Arch, Payload)>,
+
+    pub loose_ptx: Vec<LoosePtx>,
     /// The architectures that were passed over.
     pub other_archs: BTreeSet<Arch>,
     pub lto_entries: usize,
     pub skipped_unlinked: bool,
+}
+
+/// PTX that has no cubin in its container. Only the driver would compile it.
+pub(crate) struct LoosePtx {
+    pub origin: String,
+    pub arch: Arch,
+    pub payload: Payload,
 }
 
 impl Haul {
@@ -218,7 +225,11 @@ impl<'a> Reader<'a> {
                 let newest = self.archs.iter().min().copied().unwrap_or(Arch::new(u32::MAX));
                 match ptx_for(newest) {
                     Some(ptx) => match self.allowance.take(ptx.payload.len()) {
-                        Ok(()) => haul.loose_ptx.push((origin.to_owned(), ptx.arch, ptx.payload.clone())),
+                        Ok(()) => haul.loose_ptx.push(LoosePtx {
+                            origin: origin.to_owned(),
+                            arch: ptx.arch,
+                            payload: ptx.payload.clone(),
+                        }),
                         Err(why) => haul = haul.join(Haul::problem(origin, format!("its PTX cannot be read: {why}"))),
                     },
                     None => haul.other_archs.extend(of_kind(EntryKind::Ptx).map(|ptx| ptx.arch)),

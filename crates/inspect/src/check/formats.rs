@@ -93,7 +93,7 @@ fn notable<'a>(named: &'a [Named<'a>]) -> impl Iterator<Item = &'a Named<'a>> {
 
 fn summary(findings: &[Finding]) -> String {
     use Outcome::*;
-    let kernels: BTreeSet<_> = findings.iter().filter_map(|f| Some((f.kernel.as_ref()?, &f.arch, &f.origin))).collect();
+    let kernels: BTreeSet<_> = findings.iter().filter_map(|finding| finding.kernel_id).collect();
     let tally =
         [Passed, Failed, Error, Excused, Stale].map(|o| (o, findings.iter().filter(|f| f.outcome == o).count()));
     let part = |(outcome, n): (Outcome, usize)| match outcome {

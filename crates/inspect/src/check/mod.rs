@@ -108,6 +108,8 @@ pub struct Finding {
     pub rule: String,
     #[serde(skip)]
     figure: Option<Figure>,
+    #[serde(skip)]
+    kernel_id: Option<usize>,
     #[serde(serialize_with = "crate::figure::serialize_if_known")]
     pub actual: Option<f64>,
     pub message: String,
@@ -128,6 +130,7 @@ impl Finding {
             outcome,
             rule: rule.to_string(),
             figure: None,
+            kernel_id: None,
             actual: None,
             message: message.into(),
             kernel: None,
@@ -187,6 +190,7 @@ impl Checks {
         add_causes(&mut found)?;
 
         let named = found.into_iter().map(|(kernel, finding)| Finding {
+            kernel_id: kernel.map(|kernel| kernel.id),
             kernel: kernel.map(|kernel| kernel.name.clone()),
             arch: kernel.and_then(|kernel| kernel.arch.clone()),
             origin: kernel.map(|kernel| kernel.origin.clone()),

@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod loose;
 
 use std::path::Path;
 
@@ -14,6 +15,7 @@ use crate::report::{Kernel, Kind, Report};
 use crate::tools::{self, Built};
 use crate::{Error, Result, logs, ptx};
 use flags::{Flags, Trust};
+pub(crate) use loose::add_loose_ptx;
 
 /// What a source is compiled for when nothing names an architecture.
 pub const DEFAULT_ARCH: Arch = Arch::new(90);

@@ -1,8 +1,10 @@
 //! Decides which kernel of the new build is which of the old.
 //!
-//! Each pass pairs those that the passes before left over, by a looser likeness. Namesakes pair in their order.
+//! Each pass pairs those that the passes before left over, by a looser likeness. Namesakes pair with one that has the
+//! same figures, so that the order of linking does not matter, and else in their order.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
@@ -33,9 +35,21 @@ pub(crate) fn pair(old: &[Kernel], new: &[Kernel], likeness: Likeness) -> Vec<Op
     let mut pairing = Pairing { old, new, across, partner: vec![None; new.len()], taken: vec![false; old.len()] };
 
     let file = |kernel: &Kernel| kernel.origin.rsplit(['/', '!']).next().unwrap_or("").to_owned();
-    pairing.by(false, |kernel| format!("{} {}", kernel.name, file(kernel)));
+    let figures = |kernel: &Kernel| {
+        [
+            kernel.registers,
+            kernel.stack_bytes,
+            kernel.spill_store_bytes,
+            kernel.shared_bytes,
+            kernel.code_bytes,
+            kernel.max_threads,
+        ]
+    };
+    pairing.by(false, |kernel| (&kernel.name, file(kernel), figures(kernel)));
+    pairing.by(false, |kernel| (&kernel.name, file(kernel)));
+    pairing.by(false, |kernel| (&kernel.name, figures(kernel)));
     // Demangling has already dropped the hashes of anonymous namespaces and Julia's numbering.
-    pairing.by(false, |kernel| kernel.name.clone());
+    pairing.by(false, |kernel| &kernel.name);
     pairing.by(true, |kernel| without_parameters(&kernel.name));
     if likeness == Likeness::Similar {
         pairing.by(true, |kernel| without_parameters(&kernel.name).replace(|c: char| c.is_ascii_digit(), ""));
@@ -68,7 +82,7 @@ impl<'a> Pairing<'a> {
     }
 
     /// Pairs the kernels with equal keys; if `alone`, only where there is one on each side.
-    fn by(&mut self, alone: bool, key: impl Fn(&Kernel) -> String) {
+    fn by<K: Hash + Eq>(&mut self, alone: bool, key: impl Fn(&'a Kernel) -> K) {
         let (old, new) = self.left_over();
         if old.is_empty() || new.is_empty() {
             return;

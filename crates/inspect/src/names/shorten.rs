@@ -8,7 +8,8 @@
 //!    its arguments are members of (`reduce<hub<…, long>::Policy, …>`);
 //! 3. with its parameters, for overloads;
 //! 4. with its namespaces;
-//! 5. in full.
+//! 5. with the words at which the full names part ways, as for lambdas in instances of a template (`each {float, 2}`);
+//! 6. in full.
 
 use rustc_hash::FxHashMap;
 
@@ -53,9 +54,16 @@ pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> 
             }
         }
     }
-    for i in clashes(&short).into_iter().flatten() {
+    let has_other_scopes =
+        |group: &Vec<usize>| group.iter().any(|&i| functions[i].term.scopes != functions[group[0]].term.scopes);
+    for i in clashes(&short).into_iter().filter(has_other_scopes).flatten() {
         let scopes: String = functions[i].term.scopes.iter().map(|scope| format!("{scope}::")).collect();
         short[i].insert_str(0, &scopes);
+    }
+    for group in clashes(&short) {
+        for (&i, words) in group.iter().zip(partings(group.iter().map(|&i| distinct[i]))) {
+            short[i] += &format!(" {{{}}}", words.join(", "));
+        }
     }
     for i in clashes(&short).into_iter().flatten() {
         short[i] = distinct[i].to_owned();
@@ -67,6 +75,26 @@ fn clashes(names: &[String]) -> Vec<Vec<usize>> {
     let mut groups: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
     names.iter().enumerate().for_each(|(i, name)| groups.entry(name).or_default().push(i));
     groups.into_values().filter(|group| group.len() > 1).collect()
+}
+
+/// For each name, its word at each place where names that were alike so far come to differ.
+fn partings<'a>(names: impl Iterator<Item = &'a str>) -> Vec<Vec<&'a str>> {
+    let words = |name: &'a str| {
+        name.split([',', '<', '>', '(', ')', ':', '{', '}']).map(str::trim).filter(|word| !word.is_empty())
+    };
+    let mut rests: Vec<_> = names.map(words).collect();
+    let mut found = vec![vec![]; rests.len()];
+    let mut alike = vec![Vec::from_iter(0..rests.len())];
+    while let Some(group) = alike.pop() {
+        let mut by_word = FxHashMap::<Option<&str>, Vec<usize>>::default();
+        group.into_iter().for_each(|at| by_word.entry(rests[at].next()).or_default().push(at));
+        let differ = by_word.len() > 1;
+        for (word, members) in by_word {
+            members.iter().for_each(|&at| found[at].extend(word.filter(|_| differ)));
+            alike.extend((word.is_some() && members.len() > 1).then_some(members));
+        }
+    }
+    found
 }
 
 fn brief(term: &Term) -> String {

@@ -71,35 +71,47 @@ pub fn kernel_report(report: &Report, style: &Style, sorted: bool, out: &mut dyn
     }
 }
 
-fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
+/// The kernels that a table for people has a row for, in its order and each with its name there.
+pub fn rows<'a>(report: &'a Report, style: &Style, sorted: bool) -> (Vec<&'a Kernel>, Vec<String>) {
     let mut kernels: Vec<&Kernel> = report.kernels.iter().collect();
-    let is_library = kernels.len() > LIBRARY;
-    let mut out = if is_library { totals(&kernels, style) + "\n" } else { String::new() };
-    let top = style.top.unwrap_or(if is_library { WORST } else { usize::MAX });
+    let top = most_rows(report, style);
     // Names are told apart from all in the report, so that a short name never stands for several.
     let short = style.names(kernels.iter().copied());
     let short: FxHashMap<&str, &String> =
         report.kernels.iter().map(|kernel| kernel.name.as_str()).zip(&short).collect();
-    let is_extract = top < kernels.len();
-    if is_extract {
-        let mut heading = format!("The first {top} of {}", grouped(kernels.len() as u64));
-        if !sorted {
-            kernels = worst(kernels, &short, top);
-            heading = format!("The worst {}, varied across templates", top.min(kernels.len()));
-        }
-        out += &format!("{heading} (--all lists every one, --kernel chooses):\n\n");
+    if sorted {
         kernels.truncate(top);
-    } else if !sorted {
+    } else if top < kernels.len() {
+        kernels = worst(kernels, &short, top);
+    } else {
         // A kernel's architectures go side by side.
         let mut first = FxHashMap::default();
-        let places: Vec<usize> = (kernels.iter().enumerate())
-            .map(|(at, kernel)| *first.entry((&kernel.origin, &kernel.name)).or_insert(at))
-            .collect();
-        let mut placed: Vec<(usize, &Kernel)> = places.into_iter().zip(kernels).collect();
-        placed.sort_by_key(|&(place, _)| place);
-        kernels = placed.into_iter().map(|(_, kernel)| kernel).collect();
+        kernels
+            .iter()
+            .enumerate()
+            .for_each(|(at, kernel)| _ = first.entry((&kernel.origin, &kernel.name)).or_insert(at));
+        kernels.sort_by_cached_key(|kernel| (first[&(&kernel.origin, &kernel.name)], kernel.target()));
     }
-    let names: Vec<String> = kernels.iter().map(|kernel| short[kernel.name.as_str()].clone()).collect();
+    let names = kernels.iter().map(|kernel| short[kernel.name.as_str()].clone()).collect();
+    (kernels, names)
+}
+
+fn most_rows(report: &Report, style: &Style) -> usize {
+    style.top.unwrap_or(if report.kernels.len() > LIBRARY { WORST } else { usize::MAX })
+}
+
+fn for_people(report: &Report, style: &Style, sorted: bool) -> String {
+    let all = report.kernels.len();
+    let mut out = if all > LIBRARY { totals(&report.kernels, style) + "\n" } else { String::new() };
+    let (kernels, names) = rows(report, style, sorted);
+    let is_extract = most_rows(report, style) < all;
+    if is_extract {
+        let heading = match sorted {
+            true => format!("The first {} of {}", kernels.len(), grouped(all as u64)),
+            false => format!("The worst {}, varied across templates", kernels.len()),
+        };
+        out += &format!("{heading} (--all lists every one, --kernel chooses):\n\n");
+    }
     if !kernels.is_empty() {
         let table = kernel_table(&kernels, &names);
         let table = if is_extract && !sorted { table.without(&["const", "bars", "code", "threads"]) } else { table };
@@ -178,10 +190,10 @@ pub(crate) fn kernel_table(kernels: &[&Kernel], names: &[String]) -> Grid {
     grid.without_empty_columns()
 }
 
-fn totals(kernels: &[&Kernel], style: &Style) -> String {
+fn totals(kernels: &[Kernel], style: &Style) -> String {
     use Content::{Number, Text};
     let mut groups = BTreeMap::<_, Vec<&Kernel>>::new();
-    for &kernel in kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel) {
+    for kernel in kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel) {
         let arch = kernel.arch.as_deref();
         let key = (kernel.data_section.as_deref(), arch.and_then(|arch| arch.parse::<Arch>().ok()), arch);
         groups.entry(key).or_default().push(kernel);

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use causes::explanation;
 pub(crate) use kernels::kernel_table;
-pub use kernels::{Order, kernel_report};
+pub use kernels::{Order, kernel_report, rows};
 
 use crate::report::{Kernel, Report};
 

@@ -168,3 +168,22 @@ fn spills_in_a_fresh_cubin_equal_those_that_ptxas_prints() {
         assert_eq!(figures(&read_path(&cubin, &Options::default()).unwrap()), figures(&logged), "{arch}");
     }
 }
+
+#[test]
+fn ptx_is_compiled_only_where_it_has_no_cubin_and_a_wanted_kernel() {
+    let both = [bytes_of("binaries/ptx.fatbin"), bytes_of("binaries/zstd.fatbin")].concat();
+    let archs = |bytes: &[u8], archs: &[u32], wanted: &[&str]| {
+        let (archs, wanted_kernels) =
+            (archs.iter().copied().map(Arch::new).collect(), wanted.iter().map(|glob| glob.to_string()).collect());
+        let report =
+            read_bytes(bytes.into(), "input", &Options { archs, wanted_kernels, ..Options::default() }).unwrap();
+        (report.kernels.into_iter().filter_map(|kernel| kernel.arch).collect::<Vec<_>>(), report.notes.concat())
+    };
+    let note = "input keeps PTX for 3 kernels apart from cubins of the same names; only the cubins are reported";
+    assert_eq!(archs(&both, &[90], &[]), (vec!["sm_90a".into(); 3], note.into()));
+    assert_eq!(archs(&both, &[], &[]).0.len(), 9);
+    assert_eq!(archs(&both, &[86], &["other"]).0, ["compute_80"; 3]);
+    if testing::has_cuda_tools(&[Tool::Ptxas]) {
+        assert_eq!(archs(&both, &[80, 86], &["moments"]).0, [["sm_80"; 3], ["sm_86"; 3]].concat());
+    }
+}

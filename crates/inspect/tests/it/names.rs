@@ -36,6 +36,10 @@ fn names_keep_just_what_tells_them_apart() {
     let members =
         ["void reduce<a::hub<float, int>::Policy, bool>()", "void reduce<a::hub<float, long>::Policy, bool>()"];
     assert_eq!(short_names(members), ["reduce<hub<…, int>::Policy, …>", "reduce<hub<…, long>::Policy, …>"]);
+    let lambdas =
+        ["float, 1", "float, 2", "int, 1"].map(|of| format!("void a::each<b::sort<{of}>(int)::{{lambda(int)#1}}>()"));
+    let expected = ["float, 1", "float, 2", "int"].map(|of| format!("each<sort::lambda#1> {{{of}}}"));
+    assert_eq!(short_names(lambdas.iter().map(String::as_str)), expected);
 }
 
 #[test]

@@ -116,6 +116,7 @@ fn sides(args: &Args) -> Result<(Report, Report)> {
             request.kernels = vec![own.clone()];
             return reading::read(std::slice::from_ref(input), &request);
         }
+        request.options.wanted_kernels.clone_from(&shared.kernel);
         let report = Input::open(input)?.read(&request)?;
         reading::require_content(&report).map(|()| report)
     };

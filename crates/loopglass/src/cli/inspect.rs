@@ -1,10 +1,11 @@
 //! `loopglass inspect`: the kernel report.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use loopglass_inspect::render::{self, Format, Order, Style};
 use loopglass_inspect::sources::Sources;
-use loopglass_inspect::{Kernel, Report, printable, sass};
+use loopglass_inspect::{Report, printable, sass};
 
 use super::io;
 use super::reading::{self, Reading, Showing};
@@ -46,7 +47,8 @@ pub fn run(args: Args) -> Result<Status> {
     if lists && !matches!(style.format, Format::Table | Format::Markdown) {
         return Err(Error::refused("--sass and --ptx print listings, which go with --format table, markdown or html"));
     }
-    let counts = args.instructions || matches!(&args.sort, Some(Order::By(figure)) if figure.needs_instructions());
+    let sorts_by_count = matches!(&args.sort, Some(Order::By(figure)) if figure.needs_instructions());
+    let counts = args.instructions || sorts_by_count;
     let mut request = args.reading.request();
     request.options.compile_embedded_ptx = lists || counts;
     let mut report = reading::read(&args.inputs, &request)?;
@@ -61,7 +63,7 @@ pub fn run(args: Args) -> Result<Status> {
             "that would disassemble {count} kernels; choose some with --kernel and --arch, or give --all"
         )));
     }
-    if counts {
+    if sorts_by_count {
         sass::count_instructions(&mut report.kernels, |_| true)?;
     }
     if args.reading.block.is_some() && report.kernels.iter().all(|kernel| kernel.occupancy.is_none()) {
@@ -71,9 +73,18 @@ pub fn run(args: Args) -> Result<Status> {
         order.sort(&mut report.kernels);
         report.renumber();
     }
+    if counts && !sorts_by_count {
+        let is_table = matches!(style.format, Format::Table | Format::Markdown);
+        let shown = is_table.then(|| render::rows(&report, &style, args.sort.is_some()).0);
+        let shown: Option<BTreeSet<usize>> = shown.map(|kernels| kernels.iter().map(|kernel| kernel.id).collect());
+        sass::count_instructions(&mut report.kernels, |kernel| {
+            shown.as_ref().is_none_or(|ids| ids.contains(&kernel.id))
+        })?;
+    }
     reading::stream(|out| render::kernel_report(&report, &style, args.sort.is_some(), out))?;
     if lists {
-        list(&mut report, &args, &style)?;
+        let notes = list(&report, &args, &style)?;
+        report.notes.extend(notes);
     }
     let status = reading::remarks(&report);
     // Freeing a library's records one by one takes a tenth of the time of reading them.
@@ -81,26 +92,25 @@ pub fn run(args: Args) -> Result<Status> {
     Ok(status)
 }
 
-fn list(report: &mut Report, args: &Args, style: &Style) -> Result<()> {
-    let has_code = report.kernels.iter().filter(|kernel| kernel.code.is_some());
-    let kernels: Vec<&Kernel> = has_code.take(style.top.unwrap_or(usize::MAX)).collect();
+/// Lists the code of the kernels in the table, and returns notes on what they lack.
+fn list(report: &Report, args: &Args, style: &Style) -> Result<BTreeSet<String>> {
+    let ((kernels, names), mut notes) = (render::rows(report, style, args.sort.is_some()), BTreeSet::new());
     let code = if args.sass { sass::disassemble(&kernels)? } else { vec![None; kernels.len()] };
     let sources = Sources::default();
-    for ((kernel, code), name) in kernels.iter().zip(code).zip(style.names(kernels.iter().copied())) {
+    for ((kernel, code), name) in kernels.iter().zip(code).zip(names).filter(|((kernel, _), _)| kernel.code.is_some()) {
         let title = printable(&format!("{name}, {}", kernel.arch.as_deref().unwrap_or("")));
         if args.ptx {
             match sass::ptx_listing(kernel, &sources)? {
                 Some(text) => io::output(style.listing(&format!("{title}: PTX"), &text))?,
-                None => report.notes.push(format!("the binary has no PTX for {title}; rebuild it with -lineinfo")),
+                None => _ = notes.insert(format!("the binary has no PTX for {title}; rebuild it with -lineinfo")),
             }
         }
         if let Some(code) = code {
             io::output(style.listing(&format!("{title}: SASS"), &sass::sass_listing(&code, &sources)))?;
             if code.instructions.iter().all(|instruction| instruction.chain.is_empty()) {
-                report.notes.push("for source lines, rebuild with -lineinfo".into());
+                notes.insert("for source lines, rebuild with -lineinfo".into());
             }
         }
     }
-    report.notes.dedup();
-    Ok(())
+    Ok(notes)
 }

@@ -77,7 +77,7 @@ impl Reading {
             compile_commands: self.compile_commands.clone(),
             launch: Launch { block_threads: self.block, dynamic_shared_bytes: self.dynamic_shared },
             max_dynamic_shared_bytes: self.max_dynamic_shared,
-            compile_embedded_ptx: false,
+            ..Options::default()
         };
         Request {
             options,
@@ -149,9 +149,10 @@ pub fn read_all(inputs: &[PathBuf], options: &Options, kernels: &[String]) -> Re
 
 /// Reads the inputs into one report, and keeps the kernels that were asked for.
 pub fn read(inputs: &[PathBuf], request: &Request) -> Result<Report> {
-    let mut report = Report::default();
+    let (mut report, mut request) = (Report::default(), request.clone());
+    request.options.wanted_kernels.clone_from(&request.kernels);
     for input in inputs {
-        let part = Input::open(input)?.read(request)?;
+        let part = Input::open(input)?.read(&request)?;
         if report == Report::default() { report = part } else { report.append(part) }
     }
     require_content(&report)?;

@@ -151,3 +151,11 @@ fn every_example_meets_its_expectations_on_three_architectures() {
         .collect();
     assert!(failures.is_empty(), "{failures}");
 }
+
+#[test]
+fn namesakes_are_counted_apart_and_may_be_linked_in_any_order() {
+    let (first, second) = (("each", 32, 0), ("each", 80, 16));
+    let workspace = with_files(&[("old", &log(&[first, second])), ("new", &log(&[second, first]))]);
+    check(&workspace, "old --baseline base.json --update", 0, &[]);
+    check(&workspace, "new --baseline base.json", 0, &["Checked 2 kernels: 2 passed"]);
+}

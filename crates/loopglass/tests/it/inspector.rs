@@ -199,3 +199,28 @@ fn explain_names_the_directive_that_would_help() {
     assert_has(&workspace.output("explain k.lg"), &["loop_not_unrolled", "k.lg:5:", "Add `unroll k`"]);
     assert_has(&workspace.output("explain k.lg --schedule capped"), &["register_spill", "`limit registers 24`"]);
 }
+
+#[test]
+fn without_ptxas_a_binary_still_gives_the_figures_of_its_cubins() {
+    let binaries = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../inspect/tests/data/binaries");
+    let workspace = with_files(&[]);
+    for file in ["ptx.fatbin", "zstd.fatbin"] {
+        std::fs::copy(binaries.join(file), workspace.path(file)).unwrap();
+    }
+    let run = |words| Ran::of(workspace.command(words).env("LOOPGLASS_CUDA", workspace.path("absent")));
+    let ran = run("inspect . --arch sm_90");
+    assert_has(&(ran.out + &ran.err), &["sm_90a", "only PTX for 3 kernels", "pip install nvidia-cuda-nvcc"]);
+    let statuses = ["check . --rule registers<255", "inspect ptx.fatbin --arch sm_90"].map(|words| run(words).status);
+    assert_eq!((ran.status, statuses), (0, [2, 3]));
+}
+
+#[test]
+fn the_code_that_is_listed_is_that_of_the_kernels_in_the_table() {
+    if !has_compilers() {
+        return;
+    }
+    let workspace = with_files(&[("a.cu", &format!("__global__ void first() {{}}\n{SEARCH}"))]);
+    let listing = workspace.output("inspect a.cu --top 1 --sass --instructions -- -DBREAK");
+    assert_has(&listing, &["locate, sm_90: SASS", "local stores"]);
+    assert!(!listing.contains("first"), "{listing}");
+}
