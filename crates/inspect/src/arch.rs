@@ -25,6 +25,7 @@ impl Arch {
     }
 
     /// `None` for an architecture before sm_50, or one newer than this build.
+    #[doc(hidden)]
     pub fn limits(self) -> Option<Limits> {
         let (warps, blocks, shared_kib) = match self.number {
             50 | 53 | 60 | 62 => (64, 32, 64),

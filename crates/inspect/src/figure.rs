@@ -54,7 +54,7 @@ impl Figure {
             Figure::StackTotal => kernel.stack_total_bytes,
             Figure::SpillStores => kernel.spill_store_bytes,
             Figure::SpillLoads => kernel.spill_load_bytes,
-            Figure::Spills => Some(kernel.spill_store_bytes?.saturating_add(kernel.spill_load_bytes?)),
+            Figure::Spills => kernel.spill_bytes(),
             Figure::Shared => kernel.shared_bytes,
             Figure::Constant => kernel.constant_bytes,
             Figure::Barriers => kernel.barriers,

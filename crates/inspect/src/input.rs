@@ -13,7 +13,7 @@ use crate::report::{Kernel, Problem, Report, SCHEMA};
 use crate::text::{self, count};
 use crate::{Error, Result, compile, limits, logs, names, pool, profiles, ptx};
 
-/// How to read an input.
+/// How to read an input. Later versions may add fields, so end a literal with `..Options::default()`.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// What sources are compiled for, and what is picked from anything else. Empty means all that the input has.
@@ -198,7 +198,7 @@ fn choose(mut report: Report, origin: &str, options: &Options) -> Report {
         }
     }
     let mut others = BTreeSet::new();
-    report.retain(|kernel| match kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok()) {
+    report.retain(|kernel| match kernel.target() {
         Some(arch) if !options.archs.is_empty() && !options.archs.iter().any(|wanted| wanted.selects(arch)) => {
             others.insert(arch);
             false

@@ -12,49 +12,39 @@
 //! ```
 //!
 //! Binaries and logs are read without any of NVIDIA's tools. Sources need nvcc or ptxas, and instructions nvdisasm.
-//! Nothing that is inspected is ever run. The modules that are hidden from this documentation serve the command line, and
-//! may change.
+//! Nothing that is inspected is ever run. Only what `loopglass::inspect` exports is promised; the rest serves the
+//! command line and the Python package, and may change.
 
 pub mod arch;
 mod binary;
-#[doc(hidden)]
 pub mod check;
 mod compile;
-#[doc(hidden)]
 pub mod diff;
 mod error;
 pub mod explain;
-#[doc(hidden)]
 pub mod figure;
 mod flow;
-#[doc(hidden)]
 pub mod html;
 mod input;
 mod limits;
 mod lines;
 mod logs;
-#[doc(hidden)]
 pub mod names;
 pub mod occupancy;
 mod pool;
 mod printed;
-#[doc(hidden)]
 pub mod profiles;
 mod ptx;
-#[doc(hidden)]
 pub mod render;
 pub mod report;
-#[doc(hidden)]
 pub mod sass;
-#[doc(hidden)]
 pub mod selection;
-#[doc(hidden)]
 pub mod sources;
 mod text;
 mod tools;
 
 pub use arch::Arch;
-pub use binary::Module;
+
 pub use compile::DEFAULT_ARCH;
 pub use error::{Error, Result};
 pub use input::{Options, cuda_source, cuda_source_at, read_bytes, read_cubin, read_path};

@@ -25,7 +25,7 @@ pub struct Usage {
 }
 
 /// The largest block that can launch with this many registers a thread.
-pub fn max_threads(limits: &Limits, registers: u64) -> u64 {
+fn max_threads(limits: &Limits, registers: u64) -> u64 {
     if registers > MAX_REGISTERS {
         return 0;
     }
@@ -138,7 +138,7 @@ pub struct Launch {
 ///
 /// The block size is that of `launch`, else the kernel's own, else its launch bound.
 pub fn derive(kernel: &mut Kernel, launch: Launch) {
-    let limits = kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok()).and_then(Arch::limits);
+    let limits = kernel.target().and_then(Arch::limits);
     let (Kind::Kernel, Some(limits), Some(registers)) = (kernel.kind, limits, kernel.registers) else { return };
     let most = max_threads(&limits, registers).min(kernel.launch_bound.unwrap_or(MAX_BLOCK));
     kernel.max_threads.get_or_insert(most);

@@ -1,7 +1,8 @@
 //! The kernel report: the one record that every reader fills and every command prints.
 //!
 //! A figure that the input does not give is `None` (`null` in JSON), never 0. Reading accepts unknown fields and
-//! unknown causes, so that an older build can read a newer report.
+//! unknown causes, so that an older build can read a newer report. Later versions may add fields to any of these types, so
+//! end a literal with `..Default::default()`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -84,6 +85,7 @@ impl Report {
     }
 
     /// Makes each kernel's id its position, and has the measurements follow.
+    #[doc(hidden)]
     pub fn renumber(&mut self) {
         let numbered = self.kernels.iter_mut().enumerate();
         let ids: FxHashMap<usize, usize> = numbered.map(|(id, k)| (std::mem::replace(&mut k.id, id), id)).collect();
@@ -100,6 +102,7 @@ impl Report {
 /// A part of the input that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Problem {
     /// The file, and the member within it.
     pub origin: String,
@@ -193,14 +196,27 @@ pub struct Kernel {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub extra: BTreeMap<String, u64>,
     /// The code behind the figures, if it came from a binary or a source.
+    #[doc(hidden)]
     #[serde(skip)]
     pub code: Option<Code>,
     /// The CUDA behind that, if Loopglass generated it.
+    #[doc(hidden)]
     #[serde(skip)]
     pub generated: Option<Arc<crate::sources::Generated>>,
 }
 
 impl Kernel {
+    /// Stores and loads together.
+    pub(crate) fn spill_bytes(&self) -> Option<u64> {
+        Some(self.spill_store_bytes?.saturating_add(self.spill_load_bytes?))
+    }
+
+    /// Whether the figures show a frame, its own or a callee's, or spills.
+    pub(crate) fn uses_stack(&self) -> bool {
+        let figures = [self.stack_bytes, self.stack_total_bytes, self.spill_store_bytes, self.spill_load_bytes];
+        figures.into_iter().flatten().any(|bytes| bytes > 0)
+    }
+
     /// Its architecture, if that is one of NVIDIA's.
     pub(crate) fn target(&self) -> Option<Arch> {
         self.arch.as_deref()?.parse().ok()
@@ -209,10 +225,11 @@ impl Kernel {
 
 /// Where a function's instructions are.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Code {
     pub module: Arc<Module>,
     /// The index, in the cubin's symbol table, of the function that owns the code section.
-    pub symbol_index: u32,
+    pub(crate) symbol_index: u32,
 }
 
 impl PartialEq for Code {
@@ -225,6 +242,7 @@ impl PartialEq for Code {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Occupancy {
     pub block_threads: u64,
     pub blocks_per_sm: u64,
@@ -243,6 +261,7 @@ pub struct Occupancy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Step {
     pub registers: Option<u64>,
     /// Static and dynamic together.
@@ -254,6 +273,7 @@ pub struct Step {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Instructions {
     pub total: u64,
     /// Counts by opcode with its modifiers, such as `LDG.E.128`.
@@ -268,6 +288,7 @@ pub struct Instructions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Access {
     /// `global`, `shared`, `local`, `constant` or `generic`.
     pub space: String,
@@ -281,6 +302,7 @@ pub struct Access {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Loop {
     /// The addresses of its first and last instruction.
     pub start: u64,
@@ -308,6 +330,7 @@ pub struct Location {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Cause {
     /// Such as `runtime_index`. It is text so that reports with causes added later still read.
     pub cause: String,
@@ -332,6 +355,7 @@ pub struct Cause {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Evidence {
     pub instruction: String,
     pub file: Option<String>,
@@ -342,6 +366,7 @@ pub struct Evidence {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Note {
     pub note: String,
     pub file: Option<String>,
@@ -393,6 +418,7 @@ pub struct Measurement {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Hotspot {
     /// As in the measurements of the same origin.
     pub kernel: String,
@@ -419,11 +445,22 @@ pub struct Hotspot {
 mod tests {
     use schemars::generate::SchemaSettings;
 
+    /// What is known about a set of kernels.
+    #[derive(schemars::JsonSchema, serde::Serialize)]
+    #[schemars(rename = "Report")]
+    struct Written {
+        #[serde(flatten)]
+        report: super::Report,
+        /// The measurements gathered by kernel, launch shape and device. Reading ignores these, and works them out again.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        profiles: Vec<crate::profiles::Profile>,
+    }
+
     #[test]
     fn the_published_schema_is_that_of_these_types() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/report.schema.json");
         let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
-        let schema = format!("{:#}\n", generator.into_root_schema_for::<super::Report>().as_value());
+        let schema = format!("{:#}\n", generator.into_root_schema_for::<Written>().as_value());
         if std::env::var_os("LOOPGLASS_UPDATE_SCHEMA").is_some() {
             std::fs::write(path, &schema).unwrap();
         }

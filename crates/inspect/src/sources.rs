@@ -6,8 +6,6 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::report::Location;
-
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// The code that a compiler made from a source of its own language.
@@ -46,9 +44,14 @@ pub fn shown(file: &str) -> String {
     crate::text::printable(relative.and_then(Path::to_str).unwrap_or(file))
 }
 
+/// A path without its folders, on any system.
+pub(crate) fn base(file: &str) -> &str {
+    file.rsplit(['/', '\\']).next().unwrap_or(file)
+}
+
 /// `step.cu:15`, without the folder.
-pub(crate) fn brief(place: &Location) -> String {
-    crate::text::printable(&format!("{}:{}", place.file.rsplit(['/', '\\']).next().unwrap_or(&place.file), place.line))
+pub(crate) fn brief(file: &str, line: u32) -> String {
+    crate::text::printable(&format!("{}:{line}", base(file)))
 }
 
 /// Reads a path as NVIDIA's compilers write it, with the escapes of C and each byte beyond ASCII in octal.

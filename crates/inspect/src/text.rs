@@ -86,3 +86,8 @@ pub(crate) fn count(n: usize, noun: &str) -> String {
 pub(crate) fn grouped(n: u64) -> String {
     if n < 1000 { n.to_string() } else { format!("{},{:03}", grouped(n / 1000), n % 1000) }
 }
+
+/// Whether a character may be part of an identifier.
+pub(crate) fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}

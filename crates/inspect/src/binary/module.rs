@@ -14,7 +14,7 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn new(cubin: Vec<u8>, ptx: Option<String>) -> Module {
+    pub(crate) fn new(cubin: Vec<u8>, ptx: Option<String>) -> Module {
         let plain = |bytes| Payload::plain(Bytes::of_memory(bytes));
         Module { cubin: plain(cubin), ptx: ptx.map(|text| plain(text.into_bytes())) }
     }

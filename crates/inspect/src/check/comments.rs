@@ -68,7 +68,7 @@ fn next_function(lines: &[&str]) -> Option<String> {
                     let head = declaration.trim_end();
                     // An explicit specialisation has its arguments after the name.
                     let head = if head.ends_with('>') { head[..head.rfind('<')?].trim_end() } else { head };
-                    let word = head.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+                    let word = head.rsplit(|c| !crate::text::is_word(c)).next()?;
                     if !word.is_empty() && !word.ends_with("__") && word != "noexcept" {
                         name = Some(word.to_owned());
                     }

@@ -16,6 +16,7 @@ use crate::figure::Figure;
 use crate::profiles::{self, Comparison};
 use crate::report::{Instructions, Kernel, Report};
 use crate::sass::{self, Sass};
+use crate::text::is_word;
 use pair::Likeness;
 
 /// The figures whose growth is a cost. The others, such as the size of the code, only change.
@@ -59,6 +60,12 @@ pub enum Verdict {
     Better,
     Changed,
     Same,
+}
+
+impl Verdict {
+    pub(crate) fn word(self) -> &'static str {
+        ["worse", "mixed", "better", "changed", "same"][self as usize]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -187,7 +194,6 @@ fn quiet(code: &Sass) -> String {
         let text = instruction.text().replace(".reuse", "");
         // What stands in backquotes is an address: a label, or a symbol that may hold a hash.
         let text = text.split_once('`').map_or(text.clone(), |(head, _)| format!("{head}<target>"));
-        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         for piece in text.split_inclusive(|c| !is_word(c)) {
             let word = piece.trim_end_matches(|c| !is_word(c));
             let file = word.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use super::{COSTS, Diff, NEUTRAL, Pair, Verdict};
 use crate::figure::Figure;
-use crate::profiles::show;
+use crate::profiles::show_changes;
 use crate::render::grid::{Content, Grid, code, code_block, elide, prose};
-use crate::render::{Format, Style, cell, wrap, write_list};
+use crate::render::{Format, Style, both, cell, tally, wrap, write_list};
 use crate::report::{Kernel, SCHEMA};
 use crate::text::{grouped, printable};
 
@@ -29,34 +29,24 @@ pub fn write(diff: &Diff, style: &Style, out: &mut dyn Write) -> io::Result<()> 
             out.write_all(b"}\n")
         }
         Format::Html => out.write_all(crate::html::diff(diff, style).as_bytes()),
-        Format::Csv if !diff.measured.is_empty() => out.write_all(show::comparison_csv(&diff.measured).as_bytes()),
+        Format::Csv if !diff.measured.is_empty() => out.write_all(show_changes::csv(&diff.measured).as_bytes()),
         Format::Csv => out.write_all(rows(diff).csv().as_bytes()),
         Format::Table | Format::Markdown => {
             let built = (diff.has_kernels() || diff.measured.is_empty()).then(|| for_people(diff, style));
-            let measured = (!diff.measured.is_empty()).then(|| show::comparison(&diff.measured, style));
+            let measured = (!diff.measured.is_empty()).then(|| show_changes::for_people(&diff.measured, style));
             out.write_all(built.into_iter().chain(measured).collect::<Vec<_>>().join("\n").as_bytes())
         }
     }
-}
-
-fn word(verdict: Verdict) -> &'static str {
-    ["worse", "mixed", "better", "changed", "same"][verdict as usize]
 }
 
 fn for_people(diff: &Diff, style: &Style) -> String {
     use Verdict::*;
     let markdown = style.format == Format::Markdown;
     let top = style.top.unwrap_or(SHOWN);
-    let tally =
-        [Worse, Mixed, Better, Changed, Same].map(|v| (diff.pairs.iter().filter(|p| p.verdict == v).count(), word(v)));
-    let tally = tally.into_iter().chain([(diff.added.len(), "added"), (diff.removed.len(), "removed")]);
-    let tally: Vec<String> =
-        tally.filter(|&(n, _)| n > 0).map(|(n, word)| format!("{} {word}", grouped(n as u64))).collect();
-    let mut out = if markdown {
-        format!("**Kernels: {}**\n", tally.join(", "))
-    } else {
-        format!("Kernels: {}\n", tally.join(", "))
-    };
+    let counts =
+        [Worse, Mixed, Better, Changed, Same].map(|v| (diff.pairs.iter().filter(|p| p.verdict == v).count(), v.word()));
+    let tally = tally(counts.into_iter().chain([(diff.added.len(), "added"), (diff.removed.len(), "removed")]));
+    let mut out = if markdown { format!("**Kernels: {tally}**\n") } else { format!("Kernels: {tally}\n") };
 
     let changed: Vec<&Pair> = diff.pairs.iter().filter(|pair| pair.verdict != Same).collect();
     let pairs = &changed[..changed.len().min(top)];
@@ -83,7 +73,7 @@ fn for_people(diff: &Diff, style: &Style) -> String {
     for (pair, name) in pairs.iter().zip(&names).filter(|(pair, _)| !pair.mix.is_empty() || pair.sass.is_some()) {
         let mix: Vec<String> =
             pair.mix.iter().map(|c| format!("{}\u{a0}{}\u{a0}→\u{a0}{}", c.figure, c.old, c.new)).collect();
-        let (mix, arch) = (mix.join(", "), both(cell(pair.old.arch.as_ref()), cell(pair.new.arch.as_ref())));
+        let (mix, arch) = (mix.join(", "), archs(pair));
         if markdown {
             details += &format!("\n{}, {}: {}\n", code(name), prose(&arch), prose(&mix.replace('\u{a0}', " ")));
             details.extend(pair.sass.iter().map(|sass| format!("\n{}", code_block("diff", sass))));
@@ -113,16 +103,14 @@ fn more(all: usize, top: usize) -> String {
     if all > top { format!("\n{} more; --all lists them.\n", grouped((all - top) as u64)) } else { String::new() }
 }
 
-/// One value if the two are the same, else both.
-fn both(old: String, new: String) -> String {
-    let known = |text: String| if text.is_empty() { "?".to_owned() } else { text };
-    if old == new { new } else { format!("{} → {}", known(old), known(new)) }
+fn archs(pair: &Pair) -> String {
+    both([&pair.old, &pair.new].map(|kernel| cell(kernel.arch.as_ref())))
 }
 
 fn pair_names(pairs: &[&Pair], style: &Style) -> Vec<String> {
     let names = style.names(pairs.iter().flat_map(|pair| [&pair.old, &pair.new]));
     let name = |(pair, names): (&&Pair, &[String])| {
-        both(names[0].clone(), names[1].clone())
+        both([names[0].clone(), names[1].clone()])
             + if pair.new.kind == crate::Kind::Function { " (function)" } else { "" }
     };
     pairs.iter().zip(names.chunks(2)).map(name).collect()
@@ -164,13 +152,9 @@ fn table(pairs: &[&Pair], names: &[String]) -> Grid {
     let leading = [("kernel", Content::Name), ("arch", Content::Text), ("verdict", Content::Text)];
     let mut grid = Grid::new(leading.into_iter().chain(columns.iter().map(|(title, _)| (*title, Content::Number))));
     for (pair, name) in pairs.iter().zip(names) {
-        let mut row = vec![
-            name.clone(),
-            both(cell(pair.old.arch.as_ref()), cell(pair.new.arch.as_ref())),
-            word(pair.verdict).into(),
-        ];
+        let mut row = vec![name.clone(), archs(pair), pair.verdict.word().into()];
         let shown = |figure: &Figure, kernel| cell(figure.of(kernel).map(|value| figure.show(value)));
-        row.extend(columns.iter().map(|(_, figure)| both(shown(figure, &pair.old), shown(figure, &pair.new))));
+        row.extend(columns.iter().map(|(_, figure)| both([&pair.old, &pair.new].map(|kernel| shown(figure, kernel)))));
         grid.row(row);
     }
     grid.without_empty_columns()
@@ -182,7 +166,7 @@ fn rows(diff: &Diff) -> Grid {
         ["verdict", "old_name", "new_name", "old_arch", "new_arch"].map(|title| (title.to_owned(), Content::Text));
     let numbers = figures().flat_map(|figure| ["old", "new"].map(|side| (format!("{side}_{figure}"), Content::Number)));
     let mut grid = Grid::new(texts.into_iter().chain(numbers));
-    let pairs = diff.pairs.iter().map(|pair| (word(pair.verdict), [Some(&pair.old), Some(&pair.new)]));
+    let pairs = diff.pairs.iter().map(|pair| (pair.verdict.word(), [Some(&pair.old), Some(&pair.new)]));
     let added = diff.added.iter().map(|kernel| ("added", [None, Some(kernel)]));
     for (verdict, sides) in
         pairs.chain(added).chain(diff.removed.iter().map(|kernel| ("removed", [Some(kernel), None])))

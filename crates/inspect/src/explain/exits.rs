@@ -4,6 +4,7 @@
 
 use crate::report::{Cause, Location};
 use crate::sources::Sources;
+use crate::text::is_word;
 
 /// How far a loop's head, its test and its exit may lie apart.
 const MOST_LINES: u32 = 40;
@@ -71,7 +72,6 @@ fn exit_after(test: &Location, sources: &Sources) -> Option<Exit> {
 }
 
 fn find_word(code: &str, words: &[&str]) -> Option<usize> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let is_whole =
         |&(at, word): &(usize, &str)| !code[..at].ends_with(is_word) && !code[at + word.len()..].starts_with(is_word);
     words.iter().filter_map(|word| code.match_indices(word).find(is_whole)).map(|(at, _)| at).min()

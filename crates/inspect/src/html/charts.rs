@@ -28,7 +28,7 @@ pub(super) struct CurveKey {
 
 /// The three occupancy curves of a kernel, with its place on each. Empty if its figures do not allow them.
 pub(super) fn curves(page: &mut Page, kernel: &Kernel) -> Vec<(usize, u64)> {
-    let arch = kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok());
+    let arch = kernel.target();
     let (Kind::Kernel, Some(arch), Some(registers), Some(shared)) =
         (kernel.kind, arch, kernel.registers, kernel.shared_bytes)
     else {

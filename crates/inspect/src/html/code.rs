@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::model::{Block, Line, Pane};
 use crate::report::{Hotspot, Kernel, Location};
 use crate::sass::{self, Sass};
-use crate::sources::{Generated, Sources};
+use crate::sources::{Generated, Sources, base};
 
 /// The lines of source that are shown on either side of one that has code.
 const CONTEXT: u32 = 4;
@@ -256,8 +256,4 @@ impl<'a> Listing<'a> {
         let code = (!self.panes.is_empty()).then(|| Block::Code { title: title.to_owned(), panes: self.panes, chosen });
         code.into_iter().chain(remark.map(|text| Block::Remark { text })).collect()
     }
-}
-
-pub(super) fn base(file: &str) -> &str {
-    file.rsplit(['/', '\\']).next().unwrap_or(file)
 }

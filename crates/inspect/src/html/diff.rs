@@ -1,14 +1,14 @@
 //! The page of `diff`.
 
-use super::code::base;
 use super::model::{Bar, Block, Cell, Fact, Line, Page, Pane, Table, Tone};
 use super::report::listed;
 use super::{charts, measured};
 use crate::diff::{Diff, Pair, Verdict};
 use crate::figure::Figure;
-use crate::profiles::{Comparison, Profile, Unit, show};
-use crate::render::Style;
+use crate::profiles::{Comparison, Profile, Unit, show, show_changes};
+use crate::render::{Style, both};
 use crate::report::Kernel;
+use crate::sources::base;
 
 const FIGURES: [(&str, Figure); 9] = [
     ("registers", Figure::Registers),
@@ -36,7 +36,7 @@ pub(crate) fn page(diff: &Diff, style: &Style) -> String {
     let Comparison { pairs, added, removed } = &diff.measured;
     let old = side(|pair| &pair.old, &diff.removed, pairs.iter().map(|pair| &pair.old).chain(removed).collect());
     let new = side(|pair| &pair.new, &diff.added, pairs.iter().map(|pair| &pair.new).chain(added).collect());
-    let mut page = Page { title: show::both([old, new]), subtitle: "What changed".into(), ..Page::default() };
+    let mut page = Page { title: both([old, new]), subtitle: "What changed".into(), ..Page::default() };
     if !diff.measured.is_empty() {
         add_measured(&mut page, &diff.measured, style);
     }
@@ -57,17 +57,17 @@ fn change(sides: [Option<f64>; 2], worse: f64, shown: impl Fn(f64) -> String) ->
     let text = match sides {
         [None, None] => return Cell::Unknown,
         [Some(only), None] | [None, Some(only)] => shown(only),
-        [Some(old), Some(new)] => show::both([shown(old), shown(new)]),
+        [Some(old), Some(new)] => both([shown(old), shown(new)]),
     };
     Cell::Shown { text, value: Some(if worse < 0.0 { -growth } else { growth }), tone }
 }
 
 fn add_built(page: &mut Page, diff: &Diff, style: &Style) {
-    let words = ["worse", "mixed", "better", "changed", "same"];
+    let words = [Verdict::Worse, Verdict::Mixed, Verdict::Better, Verdict::Changed, Verdict::Same].map(Verdict::word);
     let pairs = diff
         .pairs
         .iter()
-        .map(|pair| (words[pair.verdict as usize], tone(pair.verdict), [Some(&pair.old), Some(&pair.new)], Some(pair)));
+        .map(|pair| (pair.verdict.word(), tone(pair.verdict), [Some(&pair.old), Some(&pair.new)], Some(pair)));
     let added = diff.added.iter().map(|kernel| ("added", Tone::Plain, [None, Some(kernel)], None));
     let removed = diff.removed.iter().map(|kernel| ("removed", Tone::Plain, [Some(kernel), None], None));
     let mut all: Vec<_> = pairs.chain(added).chain(removed).collect();
@@ -130,12 +130,12 @@ fn code_changes(pair: &Pair) -> Vec<Block> {
 fn add_measured(page: &mut Page, comparison: &Comparison, style: &Style) {
     for verdict in [Verdict::Worse, Verdict::Better] {
         let count = comparison.pairs.iter().filter(|pair| pair.verdict == verdict).count();
-        page.stats.push(Fact::count(show::verdict(verdict), count, tone(verdict)));
+        page.stats.push(Fact::count(show_changes::verdict(verdict), count, tone(verdict)));
     }
     let pairs = comparison
         .pairs
         .iter()
-        .map(|pair| (show::change(pair), tone(pair.verdict), [Some(&pair.old), Some(&pair.new)]));
+        .map(|pair| (show_changes::change(pair), tone(pair.verdict), [Some(&pair.old), Some(&pair.new)]));
     let added = comparison.added.iter().map(|profile| ("added".into(), Tone::Plain, [None, Some(profile)]));
     let removed = comparison.removed.iter().map(|profile| ("removed".into(), Tone::Plain, [Some(profile), None]));
     let all: Vec<(String, Tone, [Option<&Profile>; 2])> = pairs.chain(added).chain(removed).collect();
@@ -154,7 +154,7 @@ fn add_measured(page: &mut Page, comparison: &Comparison, style: &Style) {
         };
         let name = joined(names.by_ref().take(sides.iter().flatten().count()).collect());
         if let [Some(old), Some(new)] = sides.map(|side| side?.get("time")) {
-            let text = show::both([old, new].map(|time| Unit::Seconds.show(time)));
+            let text = both([old, new].map(|time| Unit::Seconds.show(time)));
             bars.push(Bar { text, tone, before: Some(old), ..Bar::new(&name, new, Unit::Seconds) });
         }
         let cells = vec![

@@ -59,7 +59,7 @@ pub(super) fn add(page: &mut Page, report: &Report, profiles: &[Profile], style:
             Cell::count(launched.registers),
             Cell::count(launched.shared_bytes),
             Cell::cost(record.and_then(|kernel| kernel.stack_bytes), Tone::Warn),
-            Cell::cost(record.and_then(report::spills), Tone::Bad),
+            Cell::cost(record.and_then(Kernel::spill_bytes), Tone::Bad),
             Cell::text(Some(file(profile))),
         ];
         let mut row = page.row(&profile.name, cells);

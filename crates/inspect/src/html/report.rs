@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::code::{self, Listing, base};
+use super::code::{self, Listing};
 use super::model::{Bar, Block, Cell, Fact, Finding, Page, Row, Table, Tone};
 use super::{WITH_CODE, charts, measured};
 use crate::profiles::{self, Unit};
 use crate::render::{Order, Style};
 use crate::report::{Hotspot, Kernel, Kind, Report};
 use crate::sass::Sass;
-use crate::sources::Sources;
+use crate::sources::{Sources, base, brief};
 use crate::text::count;
 
 /// A report with more kernels than this is a library.
@@ -37,7 +37,7 @@ pub(crate) fn page(report: &Report, style: &Style, sorted: bool) -> String {
                 having(|kernel| kernel.stack_bytes.max(kernel.stack_total_bytes) > Some(0)),
                 Tone::Warn,
             ),
-            Fact::count("with spills", having(|kernel| spills(kernel) > Some(0)), Tone::Bad),
+            Fact::count("with spills", having(|kernel| kernel.spill_bytes() > Some(0)), Tone::Bad),
         ];
         let most = kernels.iter().filter_map(|kernel| kernel.registers).max();
         page.stats.extend(most.map(|most| Fact::new("registers at most", most.to_string())));
@@ -72,10 +72,6 @@ pub(super) fn listed<'a>(items: impl Iterator<Item = &'a str>, most: usize) -> S
     items[..items.len().min(most)].join(", ") + &more
 }
 
-pub(super) fn spills(kernel: &Kernel) -> Option<u64> {
-    Some(kernel.spill_store_bytes?.saturating_add(kernel.spill_load_bytes?))
-}
-
 pub(super) fn occupancy(kernel: &Kernel) -> Cell {
     Cell::number(kernel.occupancy.as_ref().map(|occupancy| 100.0 * occupancy.fraction), Unit::Percent)
 }
@@ -102,7 +98,7 @@ pub(super) fn table(page: &mut Page, title: &'static str, kernels: &[&Kernel], s
             Cell::text(kernel.arch.as_ref()),
             Cell::count(kernel.registers),
             Cell::cost(kernel.stack_bytes.max(kernel.stack_total_bytes), Tone::Warn),
-            Cell::cost(spills(kernel), Tone::Bad),
+            Cell::cost(kernel.spill_bytes(), Tone::Bad),
             Cell::count(
                 kernel.shared_bytes.map(|bytes| bytes.saturating_add(kernel.dynamic_shared_bytes.unwrap_or(0))),
             ),
@@ -161,7 +157,7 @@ pub(super) fn blocks(
             text: message.clone(),
             advice: advice.clone(),
             tone,
-            place: place.map(|(file, line)| format!("{}:{line}", base(file))),
+            place: place.map(|(file, line)| brief(file, line)),
             key: place.map(|(file, line)| listing.flag(file, line)),
         });
     }

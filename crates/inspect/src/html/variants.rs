@@ -69,7 +69,7 @@ pub fn bench(kernel: &str, device: &str, variants: &[Variant], ceilings: &Ceilin
             Cell::number(ceilings.bytes.map(|peak| 100.0 * rates.bytes / peak), Unit::Percent),
             Cell::number(Some(rates.flops).filter(|&rate| rate > 0.0), Unit::Flops),
             Cell::count(variant.kernel.and_then(|kernel| kernel.registers)),
-            Cell::cost(variant.kernel.and_then(report::spills), Tone::Bad),
+            Cell::cost(variant.kernel.and_then(Kernel::spill_bytes), Tone::Bad),
             variant.kernel.map_or(Cell::Unknown, report::occupancy),
             variant.result.as_ref().map_or(Cell::Unknown, result),
         ]);

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 pub use shorten::short_names;
 
 use crate::report::Kernel;
+use crate::text::is_word;
 use term::Function;
 
 /// The default is too low for the templates of libraries such as alpaka.
@@ -125,12 +126,8 @@ fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())
 }
 
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 /// The function's name without namespaces, template arguments or parameters.
-pub fn base_name(name: &str) -> String {
+pub(crate) fn base_name(name: &str) -> String {
     Function::parse(name).term.name
 }
 

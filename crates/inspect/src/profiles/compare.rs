@@ -12,7 +12,7 @@ use crate::report::{Measurement, Report};
 const NOISE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+
 pub struct Comparison {
     /// Those that slowed down the most come first.
     pub pairs: Vec<Timing>,
@@ -22,7 +22,7 @@ pub struct Comparison {
 
 /// One kernel in both profiles.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
+
 pub struct Timing {
     /// By the time of a call. Without times, counters that differ make it `Changed`.
     pub verdict: Verdict,

@@ -21,7 +21,7 @@ const WASTEFUL: f64 = 25.0;
 const GRAVE: f64 = 0.3;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     /// `bandwidth`, `cache_bandwidth`, `uncoalesced`, `bank_conflicts`, `local_memory`, `divergence`,
     /// `too_few_threads`, `arithmetic` or `latency`.

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::arch::Arch;
 use crate::names::{self, base_name, demangle, without_parameters};
 use crate::report::{Kernel, Kind, Measurement, Report};
+use crate::text::is_word;
 
 /// Sets the `kernel_id` of each measurement whose kernel is in the report, and notes what is in doubt.
 pub fn join(report: &mut Report) {
@@ -184,7 +185,6 @@ impl Signature {
 
 /// Without spaces, and without `const`, which may stand on either side of its type.
 fn squeezed(text: &str) -> String {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let piece = |piece: &str| {
         let word = piece.trim_end_matches(|c| !is_word(c));
         let same = match word {

@@ -4,19 +4,17 @@ use std::collections::BTreeSet;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::compare::{Comparison, Timing};
 use super::quantity::{QUANTITIES, Quantity, Unit};
 pub(crate) use super::stalls::in_words;
 use super::summary::{Profile, summarise};
-use crate::diff::Verdict;
 use crate::render::grid::{Content, Grid, code, elide, prose};
 use crate::render::{Format, Style, cell, wrap};
 use crate::report::{Kernel, Report};
 use crate::text::{count, grouped, printable};
 
 /// How many kernels get a row, and how many a column and a diagnosis, unless the style says otherwise.
-const ROWS: usize = 40;
-const COLUMNS: usize = 8;
+pub(super) const ROWS: usize = 40;
+pub(super) const COLUMNS: usize = 8;
 /// Metrics that stand for no quantity are listed if they are no more than this.
 const OTHERS: usize = 24;
 const PLACES: usize = 3;
@@ -55,7 +53,7 @@ pub(crate) fn names<'a>(profiles: impl IntoIterator<Item = &'a Profile>, style: 
 }
 
 pub(crate) fn file(profile: &Profile) -> String {
-    profile.origin.rsplit('/').next().unwrap_or("").to_owned()
+    crate::sources::base(&profile.origin).to_owned()
 }
 
 /// Empty if all the profiles have the same.
@@ -113,7 +111,7 @@ pub(crate) fn namesakes_together<T>(columns: &mut [(&Profile, T)]) {
 }
 
 /// Cuts a list down, and says so.
-fn more<T>(list: &mut Vec<T>, top: usize) -> String {
+pub(super) fn more<T>(list: &mut Vec<T>, top: usize) -> String {
     let left = list.len().saturating_sub(top);
     list.truncate(top);
     if left > 0 {
@@ -127,7 +125,7 @@ fn text(text: &str, style: &Style) -> String {
     if style.format == Format::Markdown { prose(text) } else { printable(text) }
 }
 
-fn shown(profile: &Profile, name: &str) -> String {
+pub(super) fn shown(profile: &Profile, name: &str) -> String {
     cell(QUANTITIES.iter().find(|quantity| quantity.name == name).and_then(|q| Some(q.unit.show(profile.get(name)?))))
 }
 
@@ -138,7 +136,7 @@ pub(crate) fn shared(profile: &Profile, record: Option<&Kernel>) -> Option<u64> 
     ran.filter(|ran| exact.is_none_or(|exact| ran.abs_diff(exact) > 10)).or(exact)
 }
 
-fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
+pub(super) fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
     use Content::{Name, Number, Text};
     let profiles: Vec<&Profile> = rows.iter().map(|row| row.0).collect();
     let (device, file) = (if_varied(&profiles, |p| cell(p.hardware())), if_varied(&profiles, file));
@@ -231,7 +229,7 @@ pub(crate) fn counter_rows(profiles: &[&Profile], style: &Style) -> (Vec<Row>, S
 }
 
 /// A column for each kernel, in as many tables as the width asks for.
-fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
+pub(super) fn side_by_side(columns: &[(&Profile, &str)], style: &Style) -> String {
     let profiles: Vec<&Profile> = columns.iter().map(|column| column.0).collect();
     let (rows, hidden) = counter_rows(&profiles, style);
     let width = style.width.unwrap_or(usize::MAX);
@@ -365,107 +363,6 @@ pub(crate) fn csv(report: &Report) -> String {
         (row[0], row[3], row[4]) = (kernel.name.clone(), cell(kernel.arch.as_ref()), kernel.origin.clone());
         row[texts.len() - 1].clone_from(&kernel.symbol);
         grid.row(row.into_iter().chain(built(Some(kernel))).collect());
-    }
-    grid.csv()
-}
-
-pub(crate) fn verdict(verdict: Verdict) -> &'static str {
-    ["slower", "mixed", "faster", "changed", "same"][verdict as usize]
-}
-
-/// `2 slower, 1 same`.
-pub(crate) fn tally(comparison: &Comparison) -> String {
-    let verdicts = [Verdict::Worse, Verdict::Better, Verdict::Changed, Verdict::Same];
-    let tally = verdicts.map(|own| (comparison.pairs.iter().filter(|pair| pair.verdict == own).count(), verdict(own)));
-    let tally = tally.into_iter().chain([(comparison.added.len(), "added"), (comparison.removed.len(), "removed")]);
-    tally
-        .filter(|&(n, _)| n > 0)
-        .map(|(n, word)| format!("{} {word}", grouped(n as u64)))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// One value if the two are the same, else both.
-pub(crate) fn both([old, new]: [String; 2]) -> String {
-    let known = |text: String| if text.is_empty() { "?".to_owned() } else { text };
-    if old == new { new } else { format!("{} → {}", known(old), known(new)) }
-}
-
-/// `2.10× slower`.
-pub(crate) fn change(pair: &Timing) -> String {
-    match (pair.verdict, pair.ratio) {
-        (Verdict::Worse, Some(ratio)) => format!("{ratio:.2}× slower"),
-        (Verdict::Better, Some(ratio)) if ratio > 0.0 => format!("{:.2}× faster", 1.0 / ratio),
-        (other, _) => verdict(other).to_owned(),
-    }
-}
-
-/// The part of `diff` that is about measurements.
-pub(crate) fn comparison(comparison: &Comparison, style: &Style) -> String {
-    use Content::{Name, Number, Text};
-    let bold = if style.format == Format::Markdown { "**" } else { "" };
-    let mut out = format!("{bold}Measured: {}{bold}\n", tally(comparison));
-    let mut pairs: Vec<&Timing> = comparison.pairs.iter().collect();
-    let rest = more(&mut pairs, style.top.unwrap_or(ROWS));
-    let all = names(pairs.iter().flat_map(|pair| [&pair.old, &pair.new]), style);
-    let labels: Vec<String> = all.chunks(2).map(|names| both([names[0].clone(), names[1].clone()])).collect();
-    let numbers = ["each", "calls", "allocated", "grid", "block", "regs"].map(|title| (title, Number));
-    let mut grid = Grid::new(
-        [("kernel", Name), ("verdict", Text)].into_iter().chain(numbers).chain([("limit", Text), ("device", Text)]),
-    );
-    for (pair, name) in pairs.iter().zip(&labels) {
-        let sides = |what: &dyn Fn(&Profile) -> String| [what(&pair.old), what(&pair.new)];
-        let changed =
-            |what: &dyn Fn(&Profile) -> String| Some(sides(what)).filter(|[a, b]| a != b).map_or(String::new(), both);
-        grid.row(vec![
-            pair.new.within.iter().chain([name]).cloned().collect::<Vec<_>>().join(" / "),
-            change(pair),
-            both(sides(&|profile| shown(profile, "time"))),
-            changed(&|profile| cell(profile.calls)),
-            both(sides(&|profile| shown(profile, "allocated"))),
-            changed(&|profile| shape(profile.grid)),
-            changed(&|profile| shape(profile.block)),
-            changed(&|profile| shown(profile, "registers")),
-            both(sides(&|profile| cell(profile.limit().map(|finding| finding.title)))),
-            changed(&|profile| cell(profile.hardware())),
-        ]);
-    }
-    if !pairs.is_empty() {
-        out += &format!("\n{}{rest}", style.grid(&grid.without_empty_columns()));
-    }
-    let differing =
-        pairs.iter().zip(&labels).filter(|(pair, _)| pair.verdict != Verdict::Same && has_counters(&pair.old));
-    for (pair, name) in differing.take(style.top.unwrap_or(COLUMNS)) {
-        let name = if style.format == Format::Markdown { code(name) } else { printable(name) };
-        out += &format!("\n{name}\n\n{}", side_by_side(&[(&pair.old, "old"), (&pair.new, "new")], style));
-    }
-    for (title, profiles) in
-        [("Only in the new profile", &comparison.added), ("Only in the old profile", &comparison.removed)]
-    {
-        let names = names(profiles, style);
-        let mut rows: Vec<_> = profiles.iter().zip(names.iter().map(String::as_str)).collect();
-        let rest = more(&mut rows, style.top.unwrap_or(ROWS));
-        out.extend((!rows.is_empty()).then(|| format!("\n{title}:\n\n{}{rest}", style.grid(&times(&rows, &[])))));
-    }
-    out
-}
-
-/// A row for each quantity of each kernel, with its old and new value.
-pub(crate) fn comparison_csv(comparison: &Comparison) -> String {
-    let texts = ["verdict", "old_name", "new_name", "quantity"].map(|title| (title, Content::Text));
-    let mut grid = Grid::new(texts.into_iter().chain(["old", "new"].map(|title| (title, Content::Number))));
-    let pairs = comparison.pairs.iter().map(|pair| (verdict(pair.verdict), [Some(&pair.old), Some(&pair.new)]));
-    let added = comparison.added.iter().map(|profile| ("added", [None, Some(profile)]));
-    for (verdict, sides) in
-        pairs.chain(added).chain(comparison.removed.iter().map(|profile| ("removed", [Some(profile), None])))
-    {
-        let [old_name, new_name] = sides.map(|side| cell(side.map(|profile| &profile.name)));
-        for quantity in QUANTITIES {
-            let [old, new] = sides.map(|side| cell(side.and_then(|profile| profile.get(quantity.name))));
-            if !old.is_empty() || !new.is_empty() {
-                grid.row(vec![verdict.into(), old_name.clone(), new_name.clone(), quantity.name.into(), old, new]);
-            }
-        }
     }
     grid.csv()
 }

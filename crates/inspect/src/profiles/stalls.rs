@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::report::{Hotspot, Kernel, Report};
 use crate::sass;
-use crate::sources::Sources;
+use crate::sources::{Sources, brief};
 
 /// Each reason by its name on Nsight Compute's raw page, on its source page and in nvprof, and in plain words.
 #[rustfmt::skip]
@@ -62,7 +62,7 @@ pub(super) fn shares<'a>(metrics: impl Iterator<Item = (&'a str, f64)>) -> Vec<(
 
 /// A line of source, or an instruction that has none, with what was sampled there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Place {
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -82,7 +82,7 @@ impl Place {
     /// `step.cu:15`, or `+0x1a0`.
     pub(crate) fn label(&self) -> String {
         match (self.line, &self.file) {
-            (Some(line), Some(file)) => format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file)),
+            (Some(line), Some(file)) => brief(file, line),
             (Some(line), None) => format!("line {line}"),
             _ => format!("+{:#x}", self.offset),
         }

@@ -17,7 +17,7 @@ use crate::report::{Kernel, Measurement, Report};
 
 /// What was measured of one kernel.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Profile {
     /// As the profiler printed it.
     pub kernel: String,

@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use super::grid::{Content, Grid, code, code_block, prose};
 use super::{Format, Order, Style, cell, wrap, write_json};
-use crate::explain::uses_stack;
+
 use crate::report::{Cause, Kernel, Kind, Location, Note, Report};
 use crate::sources::{Sources, brief, shown};
 use crate::text::{count, grouped, printable};
@@ -63,7 +63,7 @@ fn for_people(report: &Report, style: &Style, sources: &Sources) -> String {
             .map(|cause| (Level::WARNING, cause))
             .chain(notes.iter().map(|note| (Level::NOTE, note)));
         for (level, cause) in findings {
-            text += &renderer.clone().term_width(width).render(&diagnostic(level, cause, sources, width));
+            text += &renderer.clone().term_width(width).render(&[diagnostic(level, cause, sources, width)]);
             text += "\n\n";
         }
         let arch = kernel.arch.as_ref().map_or(String::new(), |arch| format!(", {arch}"));
@@ -96,13 +96,13 @@ fn figures(kernel: &Kernel) -> String {
     parts.join(", ")
 }
 
-fn diagnostic<'a>(level: Level<'a>, cause: &'a Cause, sources: &Sources, width: usize) -> Vec<Group<'a>> {
+fn diagnostic<'a>(level: Level<'a>, cause: &'a Cause, sources: &Sources, width: usize) -> Group<'a> {
     let bytes = cause.bytes.map(|bytes| format!("{bytes} bytes"));
     let title = wrap(&printable(&cause.message), width.saturating_sub(cause.cause.len() + "warning[]: ".len()).max(30));
     let mut group = Group::with_title(level.primary_title(title.join("\n")).id(printable(&cause.cause)));
     let own = cause.file.clone().zip(cause.line).map(|(file, line)| Location { file, line, column: cause.column });
     let mut remarks: Vec<String> = vec![];
-    let mut groups = vec![];
+
     for (depth, place) in own.iter().chain(&cause.inlined_at).enumerate() {
         let (kind, label) = match depth {
             0 => (AnnotationKind::Primary, bytes.clone()),
@@ -133,9 +133,7 @@ fn diagnostic<'a>(level: Level<'a>, cause: &'a Cause, sources: &Sources, width: 
             printable(&crate::names::base_name(&crate::names::demangle(callee)))
         )
     }));
-    let place = |file: &Option<String>, line: Option<u32>| {
-        Some(brief(&Location { file: file.clone()?, line: line?, column: None }))
-    };
+    let place = |file: &Option<String>, line: Option<u32>| Some(brief(file.as_ref()?, line?));
     if cause.cause == "unexplained" {
         let listed = cause.accesses.iter().take(ACCESSES_SHOWN);
         let lines = listed
@@ -149,14 +147,13 @@ fn diagnostic<'a>(level: Level<'a>, cause: &'a Cause, sources: &Sources, width: 
         remarks.extend((!places.is_empty()).then(|| format!("also at {}", places.join(", "))));
     }
     group = group.elements(remarks.into_iter().map(|remark| Level::NOTE.message(remark)));
-    groups.push(group.element(Level::HELP.message(wrap(&printable(&cause.advice), width - 14).join("\n"))));
-    groups
+    group.element(Level::HELP.message(wrap(&printable(&cause.advice), width - 14).join("\n")))
 }
 
 fn summary(report: &Report, style: &Style) -> String {
     let kernels: Vec<&Kernel> = report.kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel).collect();
     let affected: Vec<&&Kernel> =
-        kernels.iter().filter(|kernel| uses_stack(kernel) || !causes(kernel).is_empty()).collect();
+        kernels.iter().filter(|kernel| kernel.uses_stack() || !causes(kernel).is_empty()).collect();
     let unknown = kernels.iter().filter(|kernel| kernel.stack_bytes.is_none()).count();
     let unknown =
         if unknown > 0 { format!(" The input gives no frame for {}.", grouped(unknown as u64)) } else { String::new() };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::grid::{code, prose};
 use super::{Format, Style, wrap};
 use crate::figure::Figure;
-use crate::report::{Instructions, Kernel, Location, Occupancy, Step};
+use crate::report::{Instructions, Kernel, Occupancy, Step};
 use crate::sources::brief;
 use crate::text::{count, printable};
 
@@ -104,8 +104,11 @@ fn instructions(code: &Instructions) -> Vec<(&'static str, String)> {
         items.push((label, format!("{} {}s: {}", group[0].space, group[0].operation, widths.join(", "))));
     }
     for found in &code.loops {
-        let place = found.file.clone().zip(found.line).map(|(file, line)| Location { file, line, column: None });
-        let place = place.map_or(String::new(), |place| format!(" ({})", brief(&place)));
+        let place = found
+            .file
+            .as_ref()
+            .zip(found.line)
+            .map_or(String::new(), |(file, line)| format!(" ({})", brief(file, line)));
         let range = format!("{:04x}..{:04x}{place}, depth {}", found.start, found.end, found.depth);
         items.push(("loop", format!("{range}, {} instructions: {}", found.instructions, most_first(&found.classes))));
     }

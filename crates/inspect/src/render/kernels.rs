@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::grid::{Content, Grid};
 use super::{Format, Style, cell, detail, write_json};
-use crate::arch::Arch;
+
 use crate::figure::Figure;
 use crate::profiles;
 use crate::report::{Kernel, Kind, Report};
@@ -142,7 +142,7 @@ fn worst<'a>(mut kernels: Vec<&'a Kernel>, short: &FxHashMap<&str, &String>, top
     });
     // But no kernel that uses the stack gives way to one that does not.
     first.extend(rest);
-    first.sort_by_key(|kernel| !crate::explain::uses_stack(kernel));
+    first.sort_by_key(|kernel| !kernel.uses_stack());
     first.truncate(top);
     Order::Worst.sort(&mut first);
     first
@@ -194,8 +194,7 @@ fn totals(kernels: &[Kernel], style: &Style) -> String {
     use Content::{Number, Text};
     let mut groups = BTreeMap::<_, Vec<&Kernel>>::new();
     for kernel in kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel) {
-        let arch = kernel.arch.as_deref();
-        let key = (kernel.data_section.as_deref(), arch.and_then(|arch| arch.parse::<Arch>().ok()), arch);
+        let key = (kernel.data_section.as_deref(), kernel.target(), kernel.arch.as_deref());
         groups.entry(key).or_default().push(kernel);
     }
     let titles = ["kernels", "with a frame", "with spills", "most regs", "code bytes"];

@@ -155,3 +155,15 @@ pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
 pub(crate) fn cell(figure: Option<impl ToString>) -> String {
     figure.map_or(String::new(), |value| value.to_string())
 }
+
+/// One value if the two are the same, else both.
+pub(crate) fn both([old, new]: [String; 2]) -> String {
+    let known = |text: String| if text.is_empty() { "?".to_owned() } else { text };
+    if old == new { new } else { format!("{} → {}", known(old), known(new)) }
+}
+
+/// `2 worse, 1 same`, without the counts that are 0.
+pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
+    let parts = counts.into_iter().filter(|&(count, _)| count > 0);
+    parts.map(|(count, word)| format!("{} {word}", crate::text::grouped(count as u64))).collect::<Vec<_>>().join(", ")
+}

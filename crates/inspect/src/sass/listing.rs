@@ -64,7 +64,7 @@ fn list<'a>(rows: impl Iterator<Item = Row<'a>>, flow: &Flow, sources: &Sources)
             let _ = writeln!(out, "{}:", printable(label));
         }
         if let Some(place) = row.chain.first() {
-            let places = row.chain.iter().map(brief).collect::<Vec<_>>().join(" < ");
+            let places = row.chain.iter().map(|place| brief(&place.file, place.line)).collect::<Vec<_>>().join(" < ");
             if places != shown {
                 let source = sources.line(&place.file, place.line).unwrap_or_default();
                 let line = format!("// {places}  {}", printable(source.replace('\t', " ").trim()));

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use listing::with_ptx;
 pub use listing::{ptx_listing, sass_listing};
-pub use mix::count;
+pub(crate) use mix::count;
 
 use crate::binary::Module;
 use crate::flow::Flow;
