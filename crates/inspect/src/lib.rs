@@ -15,14 +15,14 @@
 //! Nothing that is inspected is ever run. Only what `loopglass::inspect` exports is promised; the rest serves the
 //! command line and the Python package, and may change.
 
-pub mod arch;
+mod arch;
 mod binary;
 pub mod check;
 mod compile;
 pub mod diff;
 mod error;
 pub mod explain;
-pub mod figure;
+mod figure;
 mod flow;
 pub mod html;
 mod input;
@@ -44,7 +44,6 @@ mod text;
 mod tools;
 
 pub use arch::Arch;
-
 pub use compile::DEFAULT_ARCH;
 pub use error::{Error, Result};
 pub use input::{Options, cuda_source, cuda_source_at, read_bytes, read_cubin, read_path};

@@ -212,7 +212,7 @@ impl Kernel {
     }
 
     /// Whether the figures show a frame, its own or a callee's, or spills.
-    pub(crate) fn uses_stack(&self) -> bool {
+    pub fn uses_stack(&self) -> bool {
         let figures = [self.stack_bytes, self.stack_total_bytes, self.spill_store_bytes, self.spill_load_bytes];
         figures.into_iter().flatten().any(|bytes| bytes > 0)
     }

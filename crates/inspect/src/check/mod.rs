@@ -13,7 +13,8 @@ use serde::Serialize;
 
 pub use baseline::{Tolerance, baseline_text};
 pub use comments::from_comments;
-pub use config::{Config, Exception};
+pub use config::Config;
+use config::Exception;
 pub use formats::{CheckFormat, write};
 pub use rule::Rule;
 

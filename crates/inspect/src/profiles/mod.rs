@@ -35,14 +35,14 @@ mod stalls;
 mod summary;
 mod timers;
 
+pub(crate) use compare::Comparison;
 pub(crate) use compare::halves;
-pub use compare::{Comparison, Timing};
-pub use diagnose::Finding;
+pub(crate) use diagnose::Finding;
 pub use join::join;
 pub(crate) use ncu_file::is_ncu_report;
 pub use ncu_file::read_ncu_report;
 pub(crate) use quantity::Unit;
-pub use stalls::{Place, locate};
+pub use stalls::locate;
 pub use summary::{Profile, summarise};
 
 use crate::printed::{Doubts, Line};

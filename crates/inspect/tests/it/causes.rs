@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use loopglass_inspect::explain::{explain, uses_stack};
+use loopglass_inspect::explain::explain;
 use loopglass_inspect::report::Cause;
 use loopglass_inspect::{Arch, Kernel, Kind, Options, Report, read_cubin, read_path};
 use loopglass_toolchain::{Tool, testing};
@@ -45,7 +45,7 @@ fn check_lines(report: &Report) -> BTreeSet<&str> {
             kinds.insert(kind);
         }
         let is_planted = !kernel.name.starts_with("clean_") && kernel.arch.as_deref() == Some("sm_90");
-        assert!(!causes(kernel).is_empty() || !is_planted && !uses_stack(kernel), "{} has no cause", kernel.name);
+        assert!(!causes(kernel).is_empty() || !is_planted && !kernel.uses_stack(), "{} has no cause", kernel.name);
     }
     kinds
 }

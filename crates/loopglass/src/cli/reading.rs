@@ -14,8 +14,8 @@ use crate::{Error, Result, Source, Status};
 impl From<loopglass_inspect::Error> for Error {
     fn from(error: loopglass_inspect::Error) -> Error {
         match error {
-            loopglass_inspect::Error::Refused(message) => Error::refused(safe_lines(&message)),
             loopglass_inspect::Error::Missing(message) => Error::missing(message),
+            other => Error::refused(safe_lines(&other.to_string())),
         }
     }
 }
