@@ -3,6 +3,9 @@
 //! Some libraries keep a kernel's cubins in their data and only its PTX in CUDA's section. That PTX is for GPUs which
 //! have no cubin, so it is left alone on the architectures that have one.
 
+use std::sync::LazyLock;
+
+use loopglass_toolchain::Tool;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,7 +34,9 @@ pub(crate) fn add_loose_ptx(report: &mut Report, loose: &[LoosePtx], origin: &st
     for kernel in report.kernels.iter().take_while(|_| !loose.is_empty()) {
         cubins.entry((&kernel.origin, &kernel.symbol)).or_default().extend(kernel.target());
     }
-    let fates = loose.par_iter().map(|ptx| match fate(ptx, &cubins, options) {
+    // A search for a tool that is not there takes a while, and a library has hundreds of these.
+    let no_ptxas = LazyLock::new(|| Tool::Ptxas.find().err().map(|error| error.to_string()));
+    let fates = loose.par_iter().map(|ptx| match fate(ptx, &cubins, options, &|| no_ptxas.clone()) {
         Err(Error::Refused(why)) => {
             let message = format!("the PTX at byte {:#x} cannot be read: {why}", ptx.payload.stored.start());
             let problems = vec![Problem { origin: ptx.origin.clone(), message }];
@@ -66,7 +71,7 @@ pub(crate) fn add_loose_ptx(report: &mut Report, loose: &[LoosePtx], origin: &st
     Ok(())
 }
 
-fn fate(ptx: &LoosePtx, cubins: &Cubins, options: &Options) -> Result<Fate> {
+fn fate(ptx: &LoosePtx, cubins: &Cubins, options: &Options, no_ptxas: &dyn Fn() -> Option<String>) -> Result<Fate> {
     let text = ptx.payload.text().map_err(Error::Refused)?;
     let entry = |symbol: &str| Kernel {
         symbol: symbol.to_owned(),
@@ -92,11 +97,10 @@ fn fate(ptx: &LoosePtx, cubins: &Cubins, options: &Options) -> Result<Fate> {
         Ok(Fate::Unwanted(entries))
     } else if archs.is_empty() && !options.compile_embedded_ptx {
         Ok(Fate::Listed(entries, None))
+    } else if let Some(why) = no_ptxas() {
+        // The cubins' figures are still worth having.
+        if cubins.is_empty() { Err(Error::Missing(why)) } else { Ok(Fate::Listed(entries, Some(why))) }
     } else {
-        match super::ptx(&text, &ptx.origin, &Options { archs, ..options.clone() }) {
-            // The cubins' figures are still worth having.
-            Err(Error::Missing(why)) if !cubins.is_empty() => Ok(Fate::Listed(entries, Some(why))),
-            compiled => compiled.map(Fate::Compiled),
-        }
+        super::ptx(&text, &ptx.origin, &Options { archs, ..options.clone() }).map(Fate::Compiled)
     }
 }
