@@ -19,6 +19,10 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     // PTX that a driver API wrote ends in a NUL.
     text.truncate(text.trim_end_matches('\0').len());
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    // `lines` does not know the line ends of old Macs, and a comment would run to the end of the file.
+    if !text.contains('\n') {
+        text = text.replace('\r', "\n");
+    }
     let odd = text.bytes().take(4096).filter(|&b| b < 7 || (14..26).contains(&b)).count();
     (odd * 100 <= text.len().min(4096)).then_some(text)
 }
