@@ -54,7 +54,7 @@ impl Figure {
             Figure::StackTotal => kernel.stack_total_bytes,
             Figure::SpillStores => kernel.spill_store_bytes,
             Figure::SpillLoads => kernel.spill_load_bytes,
-            Figure::Spills => Some(kernel.spill_store_bytes?.saturating_add(kernel.spill_load_bytes?)),
+            Figure::Spills => kernel.spill_bytes(),
             Figure::Shared => kernel.shared_bytes,
             Figure::Constant => kernel.constant_bytes,
             Figure::Barriers => kernel.barriers,
@@ -130,4 +130,11 @@ impl FromStr for Figure {
 /// Writes a figure to JSON as an integer, where it is one.
 pub(crate) fn serialize<S: serde::Serializer>(value: &f64, to: S) -> Result<S::Ok, S::Error> {
     if value.fract() == 0.0 { to.serialize_i64(*value as i64) } else { to.serialize_f64(*value) }
+}
+
+pub(crate) fn serialize_if_known<S: serde::Serializer>(value: &Option<f64>, to: S) -> Result<S::Ok, S::Error> {
+    match value {
+        Some(value) => serialize(value, to),
+        None => to.serialize_none(),
+    }
 }

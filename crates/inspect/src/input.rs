@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use crate::arch::Arch;
-use crate::binary::{self, Bytes, Haul, Module, Reader};
+use crate::binary::{self, Bytes, Compression, Haul, Module, Reader};
 use crate::error::refuse;
 use crate::occupancy::{self, Launch};
 use crate::report::{Kernel, Problem, Report, SCHEMA};
 use crate::text::{self, count};
 use crate::{Error, Result, compile, limits, logs, names, pool, profiles, ptx};
 
-/// How to read an input.
+/// How to read an input. Later versions may add fields, so end a literal with `..Options::default()`.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// What sources are compiled for, and what is picked from anything else. Empty means all that the input has.
@@ -27,10 +27,12 @@ pub struct Options {
     pub max_dynamic_shared_bytes: Option<u64>,
     /// Whether to compile the PTX in a binary that has no cubin for it, even if `archs` is empty.
     pub compile_embedded_ptx: bool,
+    /// Globs that the caller will [`select`](crate::select) by. Such PTX is not compiled unless it has a match.
+    pub wanted_kernels: Vec<String>,
 }
 
 /// The readers of logs and other printed text. Each finds what it knows in a text, which may mix their forms.
-const TEXT_READERS: &[fn(&str) -> Report] = &[logs::read, profiles::read];
+const TEXT_READERS: &[fn(&str, &str) -> Report] = &[logs::read, profiles::read];
 
 /// Reads a file or a folder.
 ///
@@ -69,12 +71,12 @@ pub fn read_cubin(cubin: Vec<u8>, ptx: Option<String>, origin: &str) -> Result<R
 /// The text of a file, if it is CUDA source.
 pub fn cuda_source_at(path: &Path) -> Option<String> {
     let text = as_text(&Bytes::of_path(path).ok().filter(|_| path.is_file())?).ok()??;
-    matches!(sniff(&text, Some(path)), Text::Cuda).then_some(text)
+    matches!(sniff(&text, Some(path), ""), Text::Cuda).then_some(text)
 }
 
 /// As [`cuda_source_at`], for an input that is in memory.
 pub fn cuda_source(bytes: &[u8]) -> Option<String> {
-    text::decode(bytes).filter(|text| matches!(sniff(text, None), Text::Cuda))
+    text::decode(bytes).filter(|text| matches!(sniff(text, None, ""), Text::Cuda))
 }
 
 enum Text {
@@ -84,7 +86,7 @@ enum Text {
     Printed(Report),
 }
 
-fn sniff(text: &str, path: Option<&Path>) -> Text {
+fn sniff(text: &str, path: Option<&Path>, origin: &str) -> Text {
     if text.trim_start().starts_with('{') && text.contains("\"schema\"") && text.contains("\"kernels\"") {
         return Text::SavedReport;
     }
@@ -97,7 +99,7 @@ fn sniff(text: &str, path: Option<&Path>) -> Text {
     let has_kernels = text.contains("__global__");
     let mut report = Report::default();
     if !(named_as_source && has_kernels) {
-        TEXT_READERS.iter().for_each(|reader| report.append(reader(text)));
+        TEXT_READERS.iter().for_each(|reader| report.append(reader(text, origin)));
     }
     if report.is_empty() && (named_as_source || has_kernels) { Text::Cuda } else { Text::Printed(report) }
 }
@@ -124,26 +126,29 @@ fn as_text(bytes: &Bytes) -> std::io::Result<Option<String>> {
 }
 
 fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
+    let reader = Reader::new(&options.archs, bytes.len());
+    let Some(compression) = Compression::of(&bytes.read(0, 8).unwrap_or_default()) else {
+        return read_plain(&bytes, &reader, path, origin, options);
+    };
+    let unpacked =
+        reader.unpack(compression, &bytes).map_err(|why| Error::Refused(format!("cannot read {origin}: {why}")))?;
+    let damage = unpacked.damage.map(|message| Problem { origin: origin.to_owned(), message });
+    match read_plain(&unpacked.bytes, &reader, None, origin, options) {
+        Ok(report) => Ok(Report { problems: damage.into_iter().chain(report.problems).collect(), ..report }),
+        Err(error) => Err(damage.map_or(error, |damage| Error::Refused(damage.to_string()))),
+    }
+}
+
+fn read_plain(bytes: &Bytes, reader: &Reader, path: Option<&Path>, origin: &str, options: &Options) -> Result<Report> {
     if profiles::is_ncu_report(&bytes.read(0, 8).unwrap_or_default()) {
         let Some(path) = path else {
             refuse!("{origin} is a report of Nsight Compute's, which ncu reads only from a file")
         };
         return profiles::read_ncu_report(path, origin);
     }
-    let text = as_text(&bytes).map_err(|error| Error::Refused(format!("cannot read {origin}: {error}")))?;
-    let Some(text) = text else {
-        let compressors: [(&[u8], &str); 4] =
-            [(b"\x1f\x8b", "gzip"), (b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh", "bzip2")];
-        let head = bytes.read(0, 8).unwrap_or_default();
-        if let Some(text) = head.starts_with(compressors[0].0).then(|| gunzipped(&bytes)).flatten() {
-            return read(Bytes::of_memory(text), None, origin, options);
-        }
-        if let Some((_, name)) = compressors.iter().find(|(mark, _)| head.starts_with(mark)) {
-            refuse!("{origin} is compressed with {name}; unpack it first");
-        }
-        return from_haul(Reader::new(&options.archs, bytes.len()).file(&bytes, origin, 0), origin, options);
-    };
-    let mut report = match sniff(&text, path) {
+    let text = as_text(bytes).map_err(|error| Error::Refused(format!("cannot read {origin}: {error}")))?;
+    let Some(text) = text else { return from_haul(reader.file(bytes, origin, 0), origin, options) };
+    let mut report = match sniff(&text, path, origin) {
         Text::SavedReport => choose(saved_report(&text, origin)?, origin, options),
         Text::Ptx => compile::ptx(&text, origin, options)?,
         Text::Cuda => compile::cuda(&text, path, origin, options)?,
@@ -163,18 +168,6 @@ fn read(bytes: Bytes, path: Option<&Path>, origin: &str, options: &Options) -> R
         report.notes.push(format!("{origin} has no kernels; a template needs an instance before it has code"));
     }
     Ok(finish(report, origin, options))
-}
-
-/// The text in a gzip file, which is how PyTorch often saves a trace. `None` for anything else, or for too much.
-fn gunzipped(bytes: &Bytes) -> Option<Vec<u8>> {
-    use std::io::Read;
-    const MOST: u64 = 2 << 30;
-    let packed = bytes.all().ok()?;
-    let (mut unpacked, mut plain) = (flate2::read::MultiGzDecoder::new(&packed[..]).take(MOST), vec![]);
-    unpacked.by_ref().take(4096).read_to_end(&mut plain).ok()?;
-    text::decode(&plain).filter(|_| !binary::is_binary(&plain))?;
-    unpacked.read_to_end(&mut plain).ok()?;
-    (unpacked.limit() > 0).then_some(plain)
 }
 
 fn saved_report(text: &str, origin: &str) -> Result<Report> {
@@ -205,7 +198,7 @@ fn choose(mut report: Report, origin: &str, options: &Options) -> Report {
         }
     }
     let mut others = BTreeSet::new();
-    report.retain(|kernel| match kernel.arch.as_deref().and_then(|arch| arch.parse::<Arch>().ok()) {
+    report.retain(|kernel| match kernel.target() {
         Some(arch) if !options.archs.is_empty() && !options.archs.iter().any(|wanted| wanted.selects(arch)) => {
             others.insert(arch);
             false
@@ -228,28 +221,7 @@ fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
     report.kernels.reserve_exact(haul.kernels.iter().map(Vec::len).sum());
     report.kernels.extend(haul.kernels.into_iter().flatten());
 
-    let compiles = options.compile_embedded_ptx || !options.archs.is_empty();
-    let loose = haul.loose_ptx.par_iter().map(|(origin, arch, payload)| {
-        let read = payload.text().map_err(Error::Refused).and_then(|text| match compiles {
-            true => compile::ptx(&text, origin, options),
-            false => Ok(uncompiled(&text, *arch, origin)),
-        });
-        match read {
-            Err(Error::Refused(why)) => {
-                let message = format!("the PTX at byte {:#x} cannot be read: {why}", payload.stored.start());
-                Ok(Report { problems: vec![Problem { origin: origin.clone(), message }], ..Report::default() })
-            }
-            other => other,
-        }
-    });
-    let with_cubins = report.kernels.len();
-    for part in loose.collect::<Result<Vec<_>>>()? {
-        report.append(part);
-    }
-    if !compiles && report.kernels.len() > with_cubins {
-        let kernels = count(report.kernels.len() - with_cubins, "kernel");
-        report.notes.push(format!("{origin} has only PTX for {kernels}; give --arch to compile that and get figures"));
-    }
+    compile::add_loose_ptx(&mut report, &haul.loose_ptx, origin, options)?;
     if haul.lto_entries > 0 && (!report.is_empty() || haul.other_archs.is_empty()) {
         report.notes.push(format!(
             "{origin} has some code for link-time optimisation, which has no figures until it is linked"
@@ -272,16 +244,6 @@ fn from_haul(haul: Haul, origin: &str, options: &Options) -> Result<Report> {
     Ok(finish(report, origin, options))
 }
 
-/// The kernels of PTX that is not compiled: names, and no figures.
-fn uncompiled(text: &str, arch: Arch, origin: &str) -> Report {
-    let mut report = Report::default();
-    for function in ptx::Ptx::parse(text).functions.iter().filter(|function| function.is_entry) {
-        let arch = Some(arch.to_string().replace("sm_", "compute_"));
-        report.push(Kernel { symbol: function.name.to_owned(), arch, origin: origin.to_owned(), ..Kernel::default() });
-    }
-    report
-}
-
 /// Numbers the kernels, and adds what follows from their figures: names, thread limits and occupancy.
 fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
     names::name_all(&mut report.kernels);
@@ -295,23 +257,4 @@ fn finish(mut report: Report, origin: &str, options: &Options) -> Report {
     report.renumber();
     profiles::settle(&mut report, origin);
     report
-}
-
-/// Keeps the kernels that match any of the patterns, or all if there are none. It is an error if one matches nothing.
-pub fn select(report: &mut Report, patterns: &[String]) -> Result<()> {
-    if patterns.is_empty() {
-        return Ok(());
-    }
-    let mut chosen = vec![false; report.kernels.len()];
-    let measured = profiles::retain(report, patterns);
-    for (pattern, is_measured) in patterns.iter().zip(measured) {
-        let hits: Vec<bool> = report.kernels.par_iter().map(|kernel| names::matches(pattern, kernel)).collect();
-        if !hits.contains(&true) && !is_measured {
-            refuse!("no kernel matches `{pattern}`{}", names::suggestion(pattern, &report.kernels));
-        }
-        chosen.iter_mut().zip(hits).for_each(|(chosen, hit)| *chosen |= hit);
-    }
-    let mut chosen = chosen.into_iter();
-    report.retain(|_| chosen.next() == Some(true));
-    Ok(())
 }

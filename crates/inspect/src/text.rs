@@ -19,6 +19,10 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     // PTX that a driver API wrote ends in a NUL.
     text.truncate(text.trim_end_matches('\0').len());
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    // `lines` does not know the line ends of old Macs, and a comment would run to the end of the file.
+    if !text.contains('\n') {
+        text = text.replace('\r', "\n");
+    }
     let odd = text.bytes().take(4096).filter(|&b| b < 7 || (14..26).contains(&b)).count();
     (odd * 100 <= text.len().min(4096)).then_some(text)
 }
@@ -28,7 +32,8 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
     char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
-/// Undoes what terminals, browsers and chat programs do to a log: colours, line ends, typographic quotes and spaces.
+/// Undoes what terminals, browsers and chat programs do to a log: colours, line ends, typographic quotes and spaces,
+/// and fullwidth digits.
 pub(crate) fn clean(text: &str) -> String {
     let mut text = text.replace("\r\n", "\n");
     let colours = ["^[[", "␛[", "\\u001b[", "\\x1b[", "\\033["].map(|written| (written, "\x1b["));
@@ -49,6 +54,8 @@ pub(crate) fn clean(text: &str) -> String {
             '\r' => plain.push('\n'),
             '‘' | '’' => plain.push('\''),
             '\u{a0}' | '\u{202f}' => plain.push(' '),
+            '０'..='９' => plain.extend(char::from_digit(c as u32 - '０' as u32, 10)),
+            '．' => plain.push('.'),
             '\u{feff}' | '\u{200b}' | '\0' => {}
             c => plain.push(c),
         }
@@ -82,4 +89,9 @@ pub(crate) fn count(n: usize, noun: &str) -> String {
 /// `50,469`.
 pub(crate) fn grouped(n: u64) -> String {
     if n < 1000 { n.to_string() } else { format!("{},{:03}", grouped(n / 1000), n % 1000) }
+}
+
+/// Whether a character may be part of an identifier.
+pub(crate) fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }

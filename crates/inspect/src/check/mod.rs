@@ -13,7 +13,8 @@ use serde::Serialize;
 
 pub use baseline::{Tolerance, baseline_text};
 pub use comments::from_comments;
-pub use config::{Config, Exception};
+pub use config::Config;
+use config::Exception;
 pub use formats::{CheckFormat, write};
 pub use rule::Rule;
 
@@ -108,6 +109,9 @@ pub struct Finding {
     pub rule: String,
     #[serde(skip)]
     figure: Option<Figure>,
+    #[serde(skip)]
+    kernel_id: Option<usize>,
+    #[serde(serialize_with = "crate::figure::serialize_if_known")]
     pub actual: Option<f64>,
     pub message: String,
     /// The kernel's demangled name.
@@ -127,6 +131,7 @@ impl Finding {
             outcome,
             rule: rule.to_string(),
             figure: None,
+            kernel_id: None,
             actual: None,
             message: message.into(),
             kernel: None,
@@ -186,6 +191,7 @@ impl Checks {
         add_causes(&mut found)?;
 
         let named = found.into_iter().map(|(kernel, finding)| Finding {
+            kernel_id: kernel.map(|kernel| kernel.id),
             kernel: kernel.map(|kernel| kernel.name.clone()),
             arch: kernel.and_then(|kernel| kernel.arch.clone()),
             origin: kernel.map(|kernel| kernel.origin.clone()),

@@ -1,8 +1,10 @@
 //! Decides which kernel of the new build is which of the old.
 //!
-//! Each pass pairs those that the passes before left over, by a looser likeness. Namesakes pair in their order.
+//! Each pass pairs those that the passes before left over, by a looser likeness. Namesakes pair with one that has the
+//! same figures, so that the order of linking does not matter, and else in their order.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
@@ -13,6 +15,8 @@ use crate::report::Kernel;
 const RENAMED: f64 = 0.65;
 /// Renames are looked for among at most this many pairs of leftovers.
 const MOST_COMPARED: usize = 250_000;
+/// Comparing two names takes the product of their lengths in steps, and all of them together may take this many.
+const MOST_STEPS: usize = 500_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Likeness {
@@ -31,9 +35,21 @@ pub(crate) fn pair(old: &[Kernel], new: &[Kernel], likeness: Likeness) -> Vec<Op
     let mut pairing = Pairing { old, new, across, partner: vec![None; new.len()], taken: vec![false; old.len()] };
 
     let file = |kernel: &Kernel| kernel.origin.rsplit(['/', '!']).next().unwrap_or("").to_owned();
-    pairing.by(false, |kernel| format!("{} {}", kernel.name, file(kernel)));
+    let figures = |kernel: &Kernel| {
+        [
+            kernel.registers,
+            kernel.stack_bytes,
+            kernel.spill_store_bytes,
+            kernel.shared_bytes,
+            kernel.code_bytes,
+            kernel.max_threads,
+        ]
+    };
+    pairing.by(false, |kernel| (&kernel.name, file(kernel), figures(kernel)));
+    pairing.by(false, |kernel| (&kernel.name, file(kernel)));
+    pairing.by(false, |kernel| (&kernel.name, figures(kernel)));
     // Demangling has already dropped the hashes of anonymous namespaces and Julia's numbering.
-    pairing.by(false, |kernel| kernel.name.clone());
+    pairing.by(false, |kernel| &kernel.name);
     pairing.by(true, |kernel| without_parameters(&kernel.name));
     if likeness == Likeness::Similar {
         pairing.by(true, |kernel| without_parameters(&kernel.name).replace(|c: char| c.is_ascii_digit(), ""));
@@ -66,8 +82,11 @@ impl<'a> Pairing<'a> {
     }
 
     /// Pairs the kernels with equal keys; if `alone`, only where there is one on each side.
-    fn by(&mut self, alone: bool, key: impl Fn(&Kernel) -> String) {
+    fn by<K: Hash + Eq>(&mut self, alone: bool, key: impl Fn(&'a Kernel) -> K) {
         let (old, new) = self.left_over();
+        if old.is_empty() || new.is_empty() {
+            return;
+        }
         let mut groups: FxHashMap<_, (VecDeque<usize>, Vec<usize>)> = FxHashMap::default();
         for at in old {
             groups.entry((self.group(&self.old[at]), key(&self.old[at]))).or_default().0.push_back(at);
@@ -85,7 +104,7 @@ impl<'a> Pairing<'a> {
     /// Pairs kernels whose names differ a little and whose template arguments are the same, most alike first.
     fn renames(&mut self) {
         let (old, new) = self.left_over();
-        if old.len() * new.len() > MOST_COMPARED {
+        if !(1..=MOST_COMPARED).contains(&(old.len() * new.len())) {
             return;
         }
         let parts = |kernel: &Kernel| {
@@ -93,15 +112,20 @@ impl<'a> Pairing<'a> {
             (base_name(&kernel.name), name.split_once('<').map(|(_, arguments)| arguments.to_owned()))
         };
         let old: Vec<_> = old.into_iter().map(|at| (at, parts(&self.old[at]))).collect();
+        let new: Vec<_> = new.into_iter().map(|at| (at, parts(&self.new[at]))).collect();
+        let rivals = new.iter().flat_map(|new| old.iter().map(move |old| (old, new)));
+        let rivals: Vec<_> = rivals
+            .filter(|(old, new)| old.1.1 == new.1.1 && self.group(&self.old[old.0]) == self.group(&self.new[new.0]))
+            .collect();
+        if rivals.iter().map(|(old, new)| old.1.0.len() * new.1.0.len()).sum::<usize>() > MOST_STEPS {
+            return;
+        }
         let mut candidates = vec![];
-        for (new, (name, arguments)) in new.into_iter().map(|at| (at, parts(&self.new[at]))) {
-            for (old, (before, _)) in old.iter().filter(|(_, (_, others))| *others == arguments) {
-                let extends =
-                    before.len().min(name.len()) >= 4 && (name.starts_with(before) || before.starts_with(&name));
-                let likeness = strsim::normalized_damerau_levenshtein(before, &name);
-                if (extends || likeness >= RENAMED) && self.group(&self.old[*old]) == self.group(&self.new[new]) {
-                    candidates.push((likeness, *old, new));
-                }
+        for ((old, (before, _)), (new, (name, _))) in rivals {
+            let extends = before.len().min(name.len()) >= 4 && (name.starts_with(before) || before.starts_with(name));
+            let likeness = 1.0 - strsim::osa_distance(before, name) as f64 / before.len().max(name.len()).max(1) as f64;
+            if extends || likeness >= RENAMED {
+                candidates.push((likeness, *old, *new));
             }
         }
         candidates.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::model::{Block, Line, Pane};
 use crate::report::{Hotspot, Kernel, Location};
 use crate::sass::{self, Sass};
-use crate::sources::{Generated, Sources};
+use crate::sources::{Generated, Sources, base};
 
 /// The lines of source that are shown on either side of one that has code.
 const CONTEXT: u32 = 4;
@@ -139,9 +139,9 @@ impl<'a> Listing<'a> {
         // The table has the kernel's figures even if its PTX is damaged, and the report then names the damage.
         let lines = sass::with_ptx(kernel, |function| {
             let mut lines = vec![];
-            let mut labels = function.labels.iter().peekable();
+
             for (at, instruction) in function.instructions.iter().enumerate() {
-                while let Some((label, _)) = labels.next_if(|label| label.1 <= at) {
+                for label in function.labels_at(at) {
                     lines.push(Line { text: format!("{label}:"), ..Line::default() });
                 }
                 let (margin, keys) = (instruction.line.to_string(), self.chain(&instruction.chain));
@@ -256,8 +256,4 @@ impl<'a> Listing<'a> {
         let code = (!self.panes.is_empty()).then(|| Block::Code { title: title.to_owned(), panes: self.panes, chosen });
         code.into_iter().chain(remark.map(|text| Block::Remark { text })).collect()
     }
-}
-
-pub(super) fn base(file: &str) -> &str {
-    file.rsplit(['/', '\\']).next().unwrap_or(file)
 }

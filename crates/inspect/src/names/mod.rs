@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 pub use shorten::short_names;
 
 use crate::report::Kernel;
+use crate::text::is_word;
 use term::Function;
 
 /// The default is too low for the templates of libraries such as alpaka.
@@ -125,12 +126,8 @@ fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())
 }
 
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 /// The function's name without namespaces, template arguments or parameters.
-pub fn base_name(name: &str) -> String {
+pub(crate) fn base_name(name: &str) -> String {
     Function::parse(name).term.name
 }
 
@@ -179,8 +176,8 @@ pub fn glob(pattern: &str, text: &str) -> bool {
 }
 
 /// The end of a message about a pattern that matched nothing: the name that is nearest to it.
-pub(crate) fn suggestion(pattern: &str, kernels: &[Kernel]) -> String {
-    let distinct: std::collections::BTreeSet<&str> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+pub(crate) fn suggestion<'a>(pattern: &str, kernels: impl Iterator<Item = &'a Kernel>) -> String {
+    let distinct: std::collections::BTreeSet<&str> = kernels.map(|kernel| kernel.name.as_str()).collect();
     let word = pattern.replace(['*', '?'], "");
     let nearness = |name: &String| if name.contains(&word) { 1.0 } else { strsim::jaro_winkler(name, &word) };
     let nearest = distinct.into_iter().map(base_name).max_by(|a, b| nearness(a).total_cmp(&nearness(b)));

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::number::{Amount, whole};
+use super::number::{Amount, Habit, Notation, whole};
 use super::sheet::{Row, Sheet, Splitter};
 use super::{Found, Line, UNNAMED};
 use crate::report::{Hotspot, Measurement};
@@ -33,7 +33,7 @@ pub(super) fn read(lines: &[Line], sheets: &[Sheet], found: &mut Found) {
             pairs.iter().find(|pair| pair.len() > 1 && labels.contains(&&*pair[0])).map(|pair| &pair[1])
         };
         let kernel = field(&["Kernel Name", "Function Name"]).cloned().unwrap_or_else(|| {
-            found.doubt(sheet.line, "has figures below it, but no line above it names their kernel");
+            found.doubts.raise(sheet.line, "has figures below it, but no line above it names their kernel");
             UNNAMED.to_owned()
         });
         let file = field(&["File Path", "File Name"]);
@@ -50,7 +50,7 @@ pub(super) fn read(lines: &[Line], sheets: &[Sheet], found: &mut Found) {
         line.text == "\"Line No\",\"Source\"" || line.text.starts_with("Address  ") && line.text.contains("  Source  ")
     };
     if let Some(line) = lines.iter().find(is_other_view) {
-        found.doubt(
+        found.doubts.raise(
             line.number,
             "starts a source page that cannot be read; print it with `--csv --print-source cuda,sass`",
         );
@@ -77,7 +77,7 @@ fn is_count(title: &str) -> bool {
 }
 
 impl Launch {
-    fn add(&mut self, sheet: &Sheet, file: Option<&String>, found: &mut Found) {
+    fn add(&mut self, sheet: &Sheet, file: Option<&String>, found: &Found) {
         let [number, address, executed] =
             [&["Line No", "#"][..], &["Address"], &["Instructions Executed"]].map(|titles| sheet.column(titles));
         let [sectors, wavefronts] = ["L2 Theoretical Sectors Global Excessive", "L1 Wavefronts Shared Excessive"]
@@ -85,24 +85,30 @@ impl Launch {
         let (source, samples) = (sheet.column(&["Source"]), sheet.column(&SAMPLES));
         let instruction = sheet.header.iter().rposition(|title| title == "Source");
         let counts: Vec<usize> = (0..sheet.header.len()).filter(|&at| is_count(&sheet.header[at])).collect();
+        let counted: Vec<Option<usize>> = counts.iter().copied().map(Some).collect();
+        let notation = Notation::of(sheet.cells(&counted), Habit::Groups);
         let mut place: Option<(u32, String)> = None;
         for row in &sheet.rows {
             let Some(address) = row.at(address).strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok())
             else {
-                if let Some(line) = whole(row.at(number)) {
-                    place = Some((line as u32, source_text(row, source, sheet.header.len())));
+                if row.cells.len() == sheet.header.len() && row.at(number).is_empty() {
+                    row.read(address, |_| None::<u64>, found);
+                } else if !row.at(number).is_empty() && (sheet.is_full(row) || whole(row.at(number)).is_some()) {
+                    let line = row.read(number, |cell| u32::try_from(whole(cell)?).ok(), found);
+                    place = line.map(|line| (line, source_text(row, source, sheet.header.len())));
                 }
                 continue;
             };
-            if row.cells.len() < sheet.header.len() {
-                found.cut(row.line);
+            if !sheet.is_full(row) {
+                found.doubts.cut(row.line);
                 continue;
             }
             // An inlined instruction stands under each line that it belongs to.
             if !self.addresses.insert(address) {
                 continue;
             }
-            let count = |column: Option<usize>| whole(row.at(column)).unwrap_or(0);
+            let known = |column: Option<usize>| notation.whole(row.at(column), row.line, found);
+            let count = |column| known(column).unwrap_or(0);
             let mut stalls = BTreeMap::new();
             for (title, value) in counts.iter().map(|&at| (&sheet.header[at], count(Some(at)))) {
                 match self.totals.get_mut(title) {
@@ -122,7 +128,7 @@ impl Launch {
                     source: place.as_ref().map(|place| place.1.clone()).filter(|text| !text.is_empty()),
                     samples: count(samples),
                     stalls,
-                    executed: whole(row.at(executed)),
+                    executed: known(executed),
                     excess_sectors: count(sectors),
                     excess_wavefronts: count(wavefronts),
                     ..Hotspot::default()

@@ -26,7 +26,7 @@ pub fn sass_listing(sass: &Sass, sources: &Sources) -> String {
 pub fn ptx_listing(kernel: &Kernel, sources: &Sources) -> Result<Option<String>> {
     with_ptx(kernel, |function| {
         let rows = function.instructions.iter().enumerate().map(|(at, instruction)| Row {
-            labels: function.labels.iter().filter(|label| label.1 == at).map(|label| label.0).collect(),
+            labels: function.labels_at(at).collect(),
             margin: format!("{:4}", instruction.line),
             text: instruction.compact(),
             chain: &instruction.chain,
@@ -64,7 +64,7 @@ fn list<'a>(rows: impl Iterator<Item = Row<'a>>, flow: &Flow, sources: &Sources)
             let _ = writeln!(out, "{}:", printable(label));
         }
         if let Some(place) = row.chain.first() {
-            let places = row.chain.iter().map(brief).collect::<Vec<_>>().join(" < ");
+            let places = row.chain.iter().map(|place| brief(&place.file, place.line)).collect::<Vec<_>>().join(" < ");
             if places != shown {
                 let source = sources.line(&place.file, place.line).unwrap_or_default();
                 let line = format!("// {places}  {}", printable(source.replace('\t', " ").trim()));

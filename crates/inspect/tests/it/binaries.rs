@@ -27,6 +27,22 @@ pub fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
     archive
 }
 
+pub fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut tar = tar::Builder::new(vec![]);
+    for (name, bytes) in members {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        tar.append_data(&mut header, name, *bytes).unwrap();
+    }
+    tar.into_inner().unwrap()
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(vec![], flate2::Compression::fast());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
+}
+
 /// A host object with `zstd.fatbin` in CUDA's section and `lz4.fatbin` among its constants.
 pub fn host_object() -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
@@ -62,6 +78,22 @@ fn members_of_wheels_and_archives_are_named() {
     let report = read(zip(&[("pkg/__init__.py", b""), ("pkg/libk.a", &library)]));
     assert_eq!(report.kernels.len(), 12);
     assert!(report.kernels.iter().all(|kernel| kernel.origin == "input!pkg/libk.a!host.o"));
+}
+
+#[test]
+fn tar_files_are_read_plain_compressed_and_within_a_conda_package() {
+    let (long, fatbin) = (format!("{}/k.so", "lib".repeat(60)), bytes_of("binaries/lz4.fatbin"));
+    // The data makes it too large to be unpacked in memory.
+    let plain = tar(&[("data", &vec![b' '; 5 << 20]), ("manual.gz", &gzip(b"text")), (&long, &fatbin)]);
+    let zstd = zstd::encode_all(&plain[..], 1).unwrap();
+    let conda = zip(&[("pkg.tar.zst", &zstd)]);
+    for (bytes, within) in [(gzip(&plain), ""), (plain, ""), (zstd, ""), (conda, "!pkg.tar.zst")] {
+        let report = read(bytes);
+        assert_eq!((figures(&report), &report.problems[..]), (figures(&read(fatbin.clone())), &[][..]));
+        assert_eq!(report.kernels[0].origin, format!("input{within}!{long}"));
+    }
+    let error = read_bytes(b"\xfd7zXZ\0\0\x04".into(), "k.tar.xz", &Options::default()).unwrap_err();
+    assert_eq!(error.to_string(), "cannot read k.tar.xz: it is compressed with xz; unpack it first");
 }
 
 #[test]
@@ -134,5 +166,24 @@ fn spills_in_a_fresh_cubin_equal_those_that_ptxas_prints() {
         let logged = read(ptxas.finish(&mut command).unwrap().stderr);
         assert!(logged.kernels.iter().any(|kernel| kernel.kind == Kind::Kernel && kernel.spill_load_bytes > Some(0)));
         assert_eq!(figures(&read_path(&cubin, &Options::default()).unwrap()), figures(&logged), "{arch}");
+    }
+}
+
+#[test]
+fn ptx_is_compiled_only_where_it_has_no_cubin_and_a_wanted_kernel() {
+    let both = [bytes_of("binaries/ptx.fatbin"), bytes_of("binaries/zstd.fatbin")].concat();
+    let archs = |bytes: &[u8], archs: &[u32], wanted: &[&str]| {
+        let (archs, wanted_kernels) =
+            (archs.iter().copied().map(Arch::new).collect(), wanted.iter().map(|glob| glob.to_string()).collect());
+        let report =
+            read_bytes(bytes.into(), "input", &Options { archs, wanted_kernels, ..Options::default() }).unwrap();
+        (report.kernels.into_iter().filter_map(|kernel| kernel.arch).collect::<Vec<_>>(), report.notes.concat())
+    };
+    let note = "input keeps PTX for 3 kernels apart from cubins of the same names; only the cubins are reported";
+    assert_eq!(archs(&both, &[90], &[]), (vec!["sm_90a".into(); 3], note.into()));
+    assert_eq!(archs(&both, &[], &[]).0.len(), 9);
+    assert_eq!(archs(&both, &[86], &["other"]).0, ["compute_80"; 3]);
+    if testing::has_cuda_tools(&[Tool::Ptxas]) {
+        assert_eq!(archs(&both, &[80, 86], &["moments"]).0, [["sm_80"; 3], ["sm_86"; 3]].concat());
     }
 }

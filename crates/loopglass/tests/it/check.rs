@@ -92,6 +92,7 @@ fn ci_formats_keep_names_as_text() {
         &["tests=\"2\" failures=\"1\"", "classname=\"k&lt;2&gt;, sm_90\" name=\"stack_bytes &lt; 1\""],
     );
     assert_has(&with("github"), &["::error file=log,title=stack_bytes < 1::k<2>, sm_90: stack_bytes is 8"]);
+    assert_has(&with("json"), &["\"actual\":8,"]);
     let sarif: Value = serde_json::from_str(&with("sarif")).unwrap();
     let [result] = &sarif["runs"][0]["results"].as_array().unwrap()[..] else { panic!("{sarif}") };
     assert_eq!((&result["ruleId"], &result["level"]), (&"stack_bytes".into(), &"error".into()));
@@ -149,4 +150,12 @@ fn every_example_meets_its_expectations_on_three_architectures() {
         .map(|(ran, path)| format!("{}\n{}{}", path.display(), ran.out, ran.err))
         .collect();
     assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn namesakes_are_counted_apart_and_may_be_linked_in_any_order() {
+    let (first, second) = (("each", 32, 0), ("each", 80, 16));
+    let workspace = with_files(&[("old", &log(&[first, second])), ("new", &log(&[second, first]))]);
+    check(&workspace, "old --baseline base.json --update", 0, &[]);
+    check(&workspace, "new --baseline base.json", 0, &["Checked 2 kernels: 2 passed"]);
 }
