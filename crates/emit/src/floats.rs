@@ -50,7 +50,9 @@ impl Unit<'_> {
             Op::FloorDiv | Op::Mod => return self.float_divide(op, ty, args),
             Op::Abs => "fabs".to_owned(),
             Op::Round => "rint".to_owned(),
-            Op::Pow | Op::Exp | Op::Log | Op::Sin | Op::Cos if !self.is_cuda() && !self.program.options.strict => {
+            Op::Pow | Op::Exp | Op::Log | Op::Sin | Op::Cos | Op::Tan | Op::Tanh | Op::Atan2 | Op::Erf
+                if !self.is_cuda() && !self.program.options.strict =>
+            {
                 return Code::call(&self.vector_math(op, ty, args.len()), args);
             }
             Op::Pow | Op::Sqrt | Op::Rsqrt | Op::Exp | Op::Log | Op::Sin | Op::Cos | Op::Tan | Op::Tanh => word(op),
@@ -82,7 +84,10 @@ impl Unit<'_> {
     /// Declares a function of `math.h` so that gcc may call glibc's SIMD form of it, and gives its name.
     fn vector_math(&mut self, op: Op, ty: Scalar, arity: usize) -> String {
         self.define("lg_simd", |_| {
-            format!("{HAS_SIMD_MATH}\n#define lg_simd __attribute__((simd(\"notinbranch\")))\n#else\n#define lg_simd\n#endif\n")
+            format!(
+                "{HAS_SIMD_MATH}\n#include <features.h>\n\
+                 #define lg_simd __attribute__((simd(\"notinbranch\")))\n#else\n#define lg_simd\n#endif\n"
+            )
         });
         let function = format!("{}{}", word(op), if ty == Scalar::F32 { "f" } else { "" });
         let (name, parameters) = (format!("lg_{}_{ty}", word(op)), vec![ty.name(); arity].join(", "));
@@ -90,7 +95,11 @@ impl Unit<'_> {
             return self.lone_cosine(ty, &function);
         }
         self.define(&name, |_| {
-            format!("lg_simd {ty} {function}({parameters});\n#define {name} __builtin_{function}\n")
+            let mut declaration = format!("lg_simd {ty} {function}({parameters});");
+            if matches!(op, Op::Tan | Op::Tanh | Op::Atan2 | Op::Erf) {
+                declaration = format!("#if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235\n{declaration}\n#endif");
+            }
+            format!("{declaration}\n#define {name} __builtin_{function}\n")
         });
         name
     }
