@@ -3,6 +3,7 @@
 //! A warm call from Python pays for one walk over these statements, so the walk allocates almost nothing.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use loopglass_ir::{
     Access, ArrayId, Expr, ExprKind, Fault, LaunchId, Loop, Op, Piece, Program, Space, Stmt, StmtKind, Value, VarId,
@@ -244,7 +245,17 @@ impl Run<'_> {
     }
 }
 
+static PRINTS_ARE_NOTES: AtomicBool = AtomicBool::new(false);
+
+/// Sends what kernels print to standard error from now on, for a command whose own result goes to standard output.
+pub fn print_to_stderr() {
+    PRINTS_ARE_NOTES.store(true, Ordering::Relaxed);
+}
+
 /// Writes a line of a kernel's `print`. A reader that has gone away does not stop the kernel.
 pub(crate) fn print_line(line: &str) {
-    let _ = writeln!(std::io::stdout().lock(), "{line}");
+    let _ = match PRINTS_ARE_NOTES.load(Ordering::Relaxed) {
+        true => writeln!(std::io::stderr().lock(), "{line}"),
+        false => writeln!(std::io::stdout().lock(), "{line}"),
+    };
 }

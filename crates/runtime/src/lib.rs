@@ -30,7 +30,7 @@ pub use cuda::{Clocks, Cuda, CudaModule};
 pub use device::{Call, Clock, Device, LaunchRequest, Module, Recorded, Resources, Stream, WallClock};
 pub use error::{Error, Result};
 pub use fork::may_use_rayon;
-pub use host::Host;
+pub use host::{Host, print_to_stderr};
 pub use interpret::{Traced, interpret, interpret_traced};
 pub use memory::{Address, Buffer, Place};
 pub use replace::replace_file;

@@ -71,6 +71,9 @@ pub fn command() -> clap::Command {
 }
 
 fn dispatch(command: Command) -> Result<Status> {
+    if !matches!(command, Command::Run(_)) {
+        loopglass_runtime::print_to_stderr();
+    }
     match command {
         Command::Run(args) => run::run(args),
         Command::Show(args) => show::run(args),

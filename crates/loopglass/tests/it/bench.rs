@@ -41,6 +41,14 @@ fn lists_make_a_grid_in_the_kernel_report() {
 }
 
 #[test]
+fn what_a_kernel_prints_stays_out_of_the_report() {
+    let workspace = Workspace::new("kernel talks(out y: i32[n]) { print(\"hello\"); for i in 0..n { y[i] = 1 } }");
+    let ran = workspace.run("bench k.lg n=8 --on cpu --no-ceilings --warm --format json");
+    assert_eq!(figures(&serde_json::from_str(&ran.out).unwrap(), "bytes").len(), 1);
+    assert_has(&ran.err, &["hello"]);
+}
+
+#[test]
 fn a_variant_that_is_refused_does_not_stop_the_others() {
     let ran = Workspace::new(SCALE).run("bench k.lg TILE=7,256,512 --no-ceilings --warm --format csv");
     assert_eq!(ran.status, 2);
