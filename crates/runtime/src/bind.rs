@@ -60,7 +60,8 @@ impl Input<'_> {
         }
     }
 
-    pub(crate) fn value_for(&self, var: &Var) -> Result<Value> {
+    /// The input as a value of a scalar's or a size's type.
+    pub fn value_for(&self, var: &Var) -> Result<Value> {
         let (Var { name, ty, .. }, is_size) = (var, var.kind == VarKind::Size);
         if let Some(number) = self.unwrapped() {
             return number.value_for(var);

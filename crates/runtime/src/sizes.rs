@@ -197,6 +197,7 @@ fn fitting_array<'i, 'a>(kernel: &Kernel, id: ArrayId, input: &'i Input<'a>) -> 
         }
         Input::Array(array) if array.ty() != wanted.ty => wrong(array.to_string(), "; arrays are never converted"),
         Input::Array(array) => Ok(array),
+        number if wanted.extents.is_empty() => wrong(format!("the number {number}"), ": pass an array with no axes"),
         number => wrong(format!("the number {number}"), ""),
     }
 }

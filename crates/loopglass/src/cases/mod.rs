@@ -1,6 +1,6 @@
 //! Cases: the named sets of inputs in a source file, and the arrays that they leave to chance.
 
-use loopglass_ir::{ArrayId, Facts, Intent, Scalar};
+use loopglass_ir::{ArrayId, Facts, Intent, Scalar, Var, VarKind};
 use loopglass_runtime::{Arguments, Array, Input, Place, Sizes, check_conditions};
 use loopglass_syntax::{Case, Given};
 
@@ -45,8 +45,9 @@ impl Kernel {
     ///
     /// With no case named, inputs that hold an array are left as they are. Others take the default case, unless it
     /// clashes with sizes that are enough by themselves.
-    pub fn complete<'a>(&self, case: Option<&str>, given: Inputs<'a>) -> Result<Completed<'a>> {
+    pub fn complete<'a>(&self, case: Option<&str>, mut given: Inputs<'a>) -> Result<Completed<'a>> {
         if case.is_none() && self.has_array(&given) {
+            self.box_numbers(&mut given)?;
             return Ok(Completed { inputs: given, case: None, random: Vec::new() });
         }
         let case = self.choose_case(case, &given)?;
@@ -107,7 +108,7 @@ impl Kernel {
     ///
     /// A number or a type that is given also goes to a `from` kernel that has its name, so `T=f32` reaches both.
     fn gather<'a>(&self, case: Option<&Case>, mut inputs: Inputs<'a>, depth: Depth) -> Result<Inputs<'a>> {
-        let Some(case) = case else { return Ok(inputs) };
+        let Some(case) = case else { return self.box_numbers(&mut inputs).map(|()| inputs) };
         let mut makers = Vec::new();
         for from in &case.sources {
             // Strict code makes the same data on every machine.
@@ -135,7 +136,26 @@ impl Kernel {
                 }
             }
         }
-        Ok(inputs)
+        self.box_numbers(&mut inputs).map(|()| inputs)
+    }
+
+    /// Makes an array with no axes of each number that is given for one, as in `total=1` for `inout total: f64`.
+    fn box_numbers(&self, inputs: &mut Inputs<'_>) -> Result<()> {
+        for argument in
+            self.signature().arguments.iter().filter(|own| own.rank == Some(0) && own.intent == Intent::InOut)
+        {
+            let Some(Setting::Input(number @ (Input::Int(_) | Input::Float(_) | Input::Bool(_)))) =
+                inputs.get(&argument.name)
+            else {
+                continue;
+            };
+            let typed = self.instance(inputs)?.typed;
+            let Some((id, _)) = typed.array_params().find(|&(id, _)| typed[id].name == argument.name) else { continue };
+            let (name, ty, span) = (argument.name.clone(), typed[id].ty, argument.span);
+            let value = number.value_for(&Var { name, ty, kind: VarKind::Argument, span })?;
+            inputs.set(argument.name.clone(), Array::from_fn(ty, &[], |_| value)?);
+        }
+        Ok(())
     }
 
     fn apply(&self, settings: &[loopglass_syntax::Setting], inputs: &mut Inputs<'_>) -> Result<()> {
