@@ -6,13 +6,13 @@
 //!   Any other is wrapped in [`Op::Checked`], to be tested where it happens.
 
 use loopglass_ir::{
-    Access, Check, CheckKind, ConditionKind, Expr, ExprKind, Facts, Fault, Kernel, Loop, Op, Scalar, Span, Stmt,
-    StmtKind, Value, VarKind, walk,
+    Access, Check, CheckKind, Condition, ConditionKind, Expr, ExprKind, Facts, Fault, Kernel, Loop, Op, Scalar, Span,
+    Stmt, StmtKind, Value, VarKind, walk,
 };
 
 use crate::encode::Problem;
 use crate::magnitude::Magnitudes;
-use crate::{Interval, Ranges, Scope};
+use crate::{Interval, Prover, Ranges, Scope};
 
 /// Marks stay the same for all inputs up to this magnitude, so that small launches share their code and their verdicts.
 const SMALL: i128 = 1 << 10;
@@ -28,7 +28,8 @@ pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
         roomy.set(var, any.of(&kernel.read(var)).meet(Interval::new(low, SMALL)).hull(value));
     }
     let magnitudes = Magnitudes::new(kernel, facts);
-    let mut settler = Settler { kernel: kernel.clone(), facts, any, roomy, actual, magnitudes, fault: None };
+    let mut settler =
+        Settler { kernel: kernel.clone(), facts, any, roomy, actual, magnitudes, rules: Vec::new(), fault: None };
     let mut body = std::mem::take(&mut settler.kernel.body);
     let mut conditions = std::mem::take(&mut settler.kernel.conditions);
     for condition in &mut conditions {
@@ -42,6 +43,7 @@ pub fn settle(kernel: &Kernel, facts: &Facts) -> Result<Kernel, Fault> {
             kernel.arrays[array].extents.iter().map(|e| settler.mark_all(e)).collect();
     }
     settler.block(&mut body, &Scope::default());
+    settler.kernel.conditions.append(&mut settler.rules);
     settler.kernel.conditions.extend(settler.magnitudes.conditions());
     settler.fault.map_or(Ok(Kernel { body, ..settler.kernel }), Err)
 }
@@ -54,6 +56,8 @@ struct Settler<'a> {
     roomy: Ranges,
     actual: Ranges,
     magnitudes: Magnitudes,
+    /// The conditions of the kernels that every run calls.
+    rules: Vec<Condition>,
     fault: Option<Fault>,
 }
 
@@ -79,6 +83,7 @@ impl Settler<'_> {
                 StmtKind::For(turns) => self.ranges().for_each(|ranges| ranges.enter(turns)),
                 StmtKind::Require { condition, check, value, limit } => {
                     let check = self.kernel[*check].clone();
+                    self.note_rule(condition, &check, &scope);
                     if !self.may_fail(condition, check, value, limit, &scope) && !condition.has_load() {
                         continue;
                     }
@@ -89,6 +94,21 @@ impl Settler<'_> {
             stmt.blocks_mut().zip(&inner).for_each(|(block, scope)| self.block(block, scope));
             scope = scope.after(&stmt);
             body.push(stmt);
+        }
+    }
+
+    /// Keeps a called kernel's `where` for the proofs, if every run reaches it and it speaks only of sizes and integers.
+    fn note_rule(&mut self, condition: &Expr, check: &Check, scope: &Scope) {
+        let (CheckKind::Rule(text), None) = (&check.kind, scope.controls().next()) else { return };
+        let holds = scope.expand(condition, &Scope::default());
+        let is_open = |part: &Expr| {
+            part.as_load().is_some()
+                || part.ty().is_float()
+                || part.as_var().is_some_and(|var| !self.kernel[var].is_input())
+                || matches!(part.as_op(), Some((Op::Checked(_), _)))
+        };
+        if !holds.any(&mut |part| is_open(part)) && !Prover(&self.kernel).always(&holds, &Scope::default()) {
+            self.rules.push(Condition { kind: ConditionKind::Holds(holds), text: text.clone(), span: check.span });
         }
     }
 

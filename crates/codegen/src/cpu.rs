@@ -1,6 +1,6 @@
 //! The passes that map a launch onto one core and its SIMD lanes.
 
-use loopglass_analysis::{Linear, Scope};
+use loopglass_analysis::{Interval, Linear, Scope};
 use loopglass_ir::{ArrayId, Binding, Expr, Kernel, Loop, Memory, Method, Op, Scalar, Space, Stmt, StmtKind, walk};
 use loopglass_schedule::replace_in;
 use loopglass_schedule::sink::{Goal, Sink};
@@ -25,7 +25,7 @@ pub fn threads_to_lanes(job: &mut Job) {
                 let in_order = turns.reduce == Some(Method::Scan);
                 turns.binding = turns.binding.filter(|_| vector && !in_order).map(|(_, span)| (Binding::Lanes, span));
                 // What a block's threads would have shared, each would now copy for itself; the caches do better.
-                turns.stages.retain(|stage| !in_thread || stage.memory != Memory::Shared);
+                turns.stages.retain(|stage| !(in_thread || threads) || stage.memory != Memory::Shared);
             }
             stmt.blocks_mut().for_each(|body| visit(body, in_thread || threads));
         }
@@ -168,6 +168,7 @@ pub fn place_locals(cx: &mut Lowering, job: &mut Job, vector_bytes: u32) {
         return;
     }
     let workers = *cx.workers.get_or_insert_with(|| cx.kernel.temp("workers", Scalar::I64));
+    cx.sizes.set(workers, Interval::new(1, u32::MAX.into()));
     let worker = *job.worker.insert(cx.kernel.temp("worker", Scalar::I64));
     spilled.iter().for_each(|&array| cx.kernel[array].extents.insert(0, Expr::index(workers)));
     walk::rewrite_accesses(&mut job.body, &mut |access| {

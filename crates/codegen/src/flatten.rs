@@ -1,7 +1,9 @@
 //! Replaces the indices of each access by one offset, and tidies the launches afterwards.
 
 use loopglass_analysis::Interval;
-use loopglass_ir::{ArrayId, Diagnostic, Expr, Loop, Op, Order, Scalar, Space, Stmt, StrideVar, walk};
+use loopglass_ir::{
+    ArrayId, CheckKind, Diagnostic, Expr, Loop, Op, Order, Scalar, Space, Stmt, StmtKind, StrideVar, walk,
+};
 use rustc_hash::FxHashMap;
 
 use crate::job::{Lowering, Outcome};
@@ -10,21 +12,21 @@ use crate::{nests, optimise};
 /// The widest access of a GPU.
 const WIDEST_BYTES: i64 = 16;
 
-pub fn flatten(cx: &mut Lowering, host: &mut [Stmt]) -> Outcome {
+pub fn flatten(cx: &mut Lowering, host: &mut Vec<Stmt>) -> Outcome {
     let mut jobs = std::mem::take(&mut cx.jobs);
     let mut stride_vars = FxHashMap::default();
     rewrite(cx, host, false, &mut stride_vars);
     for job in &mut jobs {
         rewrite(cx, &mut job.body, job.wide, &mut stride_vars);
     }
+    guard_lengths(cx, host);
     for array in &mut cx.kernel.arrays {
         let scalar = array.space == Space::Private && array.extents.is_empty();
         if array.intent().is_none() && !scalar {
             // The length is about to become a product in `i64`, which must not wrap.
             let least = array.extents.iter().map(|extent| cx.sizes.of(extent).low.max(0));
             if least.fold(1, i128::saturating_mul) > Interval::ROOMY.high {
-                let message = format!("`{}` is too large: it has more than 2^58 elements", array.name);
-                return Err(Diagnostic::new(message).label(array.span, "declared here"));
+                return Err(Diagnostic::new(too_large(&array.name)).label(array.span, "declared here"));
             }
             array.extents = vec![nests::volume(&array.extents)];
         }
@@ -32,6 +34,28 @@ pub fn flatten(cx: &mut Lowering, host: &mut [Stmt]) -> Outcome {
     jobs.iter_mut().try_for_each(|job| optimise::tidy(cx, job))?;
     cx.jobs = jobs;
     Ok(())
+}
+
+/// Has the host test each scratch whose length the sizes leave free to wrap. The test multiplies in `f64`.
+fn guard_lengths(cx: &mut Lowering, host: &mut Vec<Stmt>) {
+    walk::expand(host, &mut |stmt, out| {
+        if let Some(array) = stmt.declares().map(|array| cx.kernel[array].clone()).filter(|own| own.extents.len() > 1) {
+            let most = array.extents.iter().map(|extent| cx.sizes.of(extent).high.max(1));
+            if most.fold(1, i128::saturating_mul) > Interval::ROOMY.high {
+                let lengths = array.extents.iter().map(|extent| extent.greater(&Expr::int(0)).cast(Scalar::F64));
+                let [one, limit] = [1, Interval::ROOMY.high as i64].map(|value| Expr::int(value).cast(Scalar::F64));
+                let condition = lengths.fold(one, |all, length| Expr::binary(Op::Mul, all, length)).at_most(&limit);
+                let check = cx.kernel.add_check(CheckKind::Rule(too_large(&array.name)), array.span);
+                let (value, limit) = (Expr::int(0), Expr::int(0));
+                out.push(Stmt::new(StmtKind::Require { condition, check, value, limit }, stmt.span));
+            }
+        }
+        out.push(stmt);
+    });
+}
+
+fn too_large(name: &str) -> String {
+    format!("`{name}` is too large: it has more than 2^58 elements")
 }
 
 type StrideVars = FxHashMap<(ArrayId, usize), Expr>;

@@ -22,16 +22,12 @@ pub fn insert(cx: &mut Lowering, job: &mut Job) {
         let (span, mut out) = (stmt.span, Vec::new());
         if let Some(turns) = stmt.as_loop() {
             let ranges = std::cell::LazyCell::new(|| scope.ranges(kernel));
-            let is_data = |part: &Expr| part.as_load().is_some() || part.ty().is_float();
-            let data = [&turns.start, &turns.end]
-                .iter()
-                .any(|bound| scope.expand(bound, &Scope::default()).any(&mut |part| is_data(part)));
             // A loop to a size ends in time even if it never meets its `break`; one to a huge constant does not.
             let is_huge = |part: &Expr| {
                 part.as_int().is_some_and(|value| value.unsigned_abs() >= 1 << 31)
                     || part.as_var().is_some_and(|var| kernel[var].kind == VarKind::Argument)
             };
-            let data = data
+            let data = runs_to_data(turns, scope)
                 || (walk::breaks(&turns.body)
                     && scope.expand(&turns.trips(), &Scope::default()).any(&mut |part| is_huge(part)));
             if !data || ranges.of(&turns.trips()).high <= TURNS.into() {
@@ -57,6 +53,36 @@ pub fn insert(cx: &mut Lowering, job: &mut Job) {
         Ok(out)
     });
     debug_assert!(polled.is_ok());
+}
+
+/// The host stops at an error whenever it reads data, but a loop around launches may read its bounds only once.
+pub fn insert_on_host(cx: &mut Lowering, host: &mut Vec<Stmt>) {
+    if cx.kernel.checks.is_empty() || cx.options.unchecked {
+        return;
+    }
+    let is_loop = |stmt: &Stmt| stmt.as_loop().is_some();
+    let polled = replace_in(&mut cx.kernel, host, &Scope::default(), &is_loop, &mut |kernel, mut stmt, scope| {
+        let span = stmt.span;
+        if let Some(turns) = stmt.as_loop_mut().filter(|turns| runs_to_data(turns, scope)) {
+            let turn = turns.counter().over(&Expr::int(turns.step));
+            let mut look = Vec::new();
+            nests::name(
+                kernel,
+                "failed",
+                Expr::op(Op::Failed { together: false }, Vec::new(), Scalar::Bool),
+                span,
+                &mut look,
+            );
+            turns.body.push(Stmt::when(turn.modulo(&Expr::int(TURNS)).equals(&Expr::int(TURNS - 1)), look, span));
+        }
+        Ok(vec![stmt])
+    });
+    debug_assert!(polled.is_ok());
+}
+
+fn runs_to_data(turns: &Loop, scope: &Scope) -> bool {
+    let is_data = |part: &Expr| part.as_load().is_some() || part.ty().is_float();
+    [&turns.start, &turns.end].iter().any(|bound| scope.expand(bound, &Scope::default()).any(&mut |part| is_data(part)))
 }
 
 /// Looks between strips of the loop, which leaves the loop itself free to be unrolled or vectorised.

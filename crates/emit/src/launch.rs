@@ -233,6 +233,11 @@ impl Body<'_, '_> {
         }
         self.line("for (i64 lg_point = lg_first; lg_point < lg_last; lg_point++) {");
         self.depth += 1;
+        // A grid whose length was read from data may be endless. The pieces of a scan wait for each other, and go on.
+        if survey.reports && !survey.chained && rank > 0 {
+            let failed = self.unit.failed(false);
+            self.unmarked(format_args!("if (lg_point % 1024 == 0 && {failed}) break;"));
+        }
         for (axis, letter) in launch.grid.iter().zip(AXES) {
             let (ty, name) = (self.kernel()[axis.var].ty, self.var(axis.var));
             let counter = if rank > 1 { format!("lg_{letter}") } else { "lg_point".into() };

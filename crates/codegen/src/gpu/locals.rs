@@ -64,6 +64,16 @@ impl Local {
         (!owners.is_empty()).then(|| window(kernel, &self.sites, &self.scope, &fixed))
     }
 
+    /// The axis that neighbouring threads run along, if it is the same one wherever they use the local.
+    fn along_threads(&self, block: Block) -> Option<usize> {
+        let axis = |site: &Site| {
+            let moves = |index: &Expr| site.scope.expand(index, &self.scope).uses(block.var(0));
+            site.access.indices.iter().rposition(moves)
+        };
+        let first = self.owners().contains(&0).then(|| axis(self.sites.first()?))??;
+        self.sites.iter().all(|site| axis(site) == Some(first)).then_some(first)
+    }
+
     fn fits_registers(&self, kernel: &Kernel, block: Block, array: ArrayId) -> bool {
         let owners = self.owners();
         if self.sites.iter().any(|site| site.writes && Block::axes_within(&site.scope, &self.scope) != owners) {
@@ -96,6 +106,7 @@ pub fn place_locals(cx: &mut Lowering, job: &mut Job, arch: u32) -> Outcome {
         .sort_by_key(|(array, _)| (kernel[**array].space != Space::Shared, kernel[**array].len().unwrap_or(i64::MAX)));
     let (mut left, mut shared) = (shared_bytes(arch), Vec::new());
     let mut widened: BTreeMap<ArrayId, [Vec<Expr>; 2]> = BTreeMap::new();
+    let mut turned = BTreeMap::new();
     for (&array, local) in by_need {
         let space = kernel[array].space.clone();
         if space == Space::Private || (space == Space::Local && local.fits_registers(kernel, block, array)) {
@@ -122,6 +133,7 @@ pub fn place_locals(cx: &mut Lowering, job: &mut Job, arch: u32) -> Outcome {
                 .help("stage a smaller tile"));
         } else {
             // Threads come last, so that neighbours touch neighbouring addresses.
+            turned.extend(local.along_threads(block).map(|axis| (array, job.grid.len() + axis)));
             entry.space = Space::Scratch;
             entry.extents.splice(0..0, job.grid.iter().map(|axis| axis.extent.greater(&Expr::int(0))));
             entry.extents.extend(sizes);
@@ -148,10 +160,12 @@ pub fn place_locals(cx: &mut Lowering, job: &mut Job, arch: u32) -> Outcome {
         _ => out.push(stmt),
     });
     walk::rewrite_accesses(&mut job.body, &mut |access| {
-        widened
-            .get(&access.array)
-            .map(|[before, after]| access.at([before, &access.indices, after].map(Vec::as_slice).concat()))
+        let [before, after] = widened.get(&access.array)?;
+        let mut indices = [before, &access.indices, after].map(Vec::as_slice).concat();
+        turned.get(&access.array).into_iter().for_each(|&axis| indices[axis..].rotate_left(1));
+        Some(access.at(indices))
     });
+    turned.into_iter().for_each(|(array, axis)| kernel[array].extents[axis..].rotate_left(1));
     job.body.splice(0..0, shared);
     Ok(())
 }

@@ -6,4 +6,4 @@ mod shape;
 
 pub use barriers::insert_barriers;
 pub use locals::{place_locals, shrink_private};
-pub use shape::{dissolve_thread_loops, shape_block};
+pub use shape::{check_resident_blocks, dissolve_thread_loops, shape_block};

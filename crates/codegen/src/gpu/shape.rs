@@ -7,12 +7,13 @@
 //! From here on a thread is the same variable in all loops of its axis, so passes can tell whose access is whose.
 
 use loopglass_analysis::{Bounds, Scope};
-use loopglass_ir::{Expr, Kernel, Loop, Scalar, Stmt, StmtKind, ThreadAxis, walk};
+use loopglass_ir::{Diagnostic, Expr, Kernel, Loop, Purpose, Scalar, Stmt, StmtKind, ThreadAxis, walk};
 use loopglass_schedule::replace_in;
 
-use crate::job::{Block, Job, Lowering, WARP, is_lane_loop, is_thread_loop, thread_axis};
+use crate::job::{Block, Job, Lowering, Outcome, WARP, is_lane_loop, is_thread_loop, thread_axis};
 
 const MOST_THREADS: i64 = 1024;
+const MOST_RESIDENT_THREADS: i64 = 2048;
 const DEEPEST: i64 = 64;
 /// The size of a block whose loops have no constant length.
 const USUAL_THREADS: i64 = 256;
@@ -86,6 +87,20 @@ fn fit(kernel: &mut Kernel, block: Block, stmt: Stmt, scope: &Scope) -> Stmt {
         Some(round) => Stmt::repeat(Loop::upto(round, trips.over_up(size), vec![threads]), span),
         None => threads,
     }
+}
+
+/// Refuses a `limit blocks` that no launch can meet. Some launches are the compiler's own, so one that can will do.
+pub fn check_resident_blocks(cx: &Lowering) -> Outcome {
+    let threads = |job: &&Job| job.block.iter().map(|axis| i64::from(axis.size)).product::<i64>();
+    let launches = cx.jobs.iter().filter(|job| job.purpose == Purpose::Work && !job.grid.is_empty());
+    let (Some(blocks), Some(job)) = (cx.kernel.limits.blocks, launches.min_by_key(threads)) else { return Ok(()) };
+    let threads = threads(&job);
+    if threads * i64::from(blocks) <= MOST_RESIDENT_THREADS {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!("`limit blocks {blocks}` cannot be met by blocks of {threads} threads"))
+        .label(job.span, "in this launch")
+        .note(format!("no multiprocessor holds more than {MOST_RESIDENT_THREADS} threads")))
 }
 
 /// The last step to one thread's program: a thread loop is just its body.

@@ -30,6 +30,7 @@ use crate::nests;
 /// The most that one thread may stage in registers; past a few hundred bytes it is local memory already.
 const MOST_IN_REGISTERS: i64 = 4096;
 const LONGEST_AXIS: i64 = 1 << 20;
+const MOST_PARTS: usize = 4;
 
 pub fn make_copies(cx: &mut Lowering, job: &mut Job) -> Outcome {
     let shares = |stmt: &Stmt| {
@@ -107,7 +108,9 @@ impl Stager<'_, '_> {
                     .insert(0, loopglass_ir::Label { span: stage.span, text: "this directive is refused".to_owned() });
                 why
             };
-            self.stage(stage, body, scope, turns, &mut ring).map_err(refused)?;
+            for sites in parts(&self.cx.kernel, stage.array, body, scope).map_err(refused)? {
+                self.stage(stage, &sites, body, scope, turns, &mut ring).map_err(refused)?;
+            }
         }
         Ok(ring.finish(body))
     }
@@ -115,29 +118,20 @@ impl Stager<'_, '_> {
     fn stage(
         &mut self,
         stage: &Stage,
+        sites: &[Site],
         body: &mut Vec<Stmt>,
         scope: &Scope,
         turns: Option<(&Loop, &Scope)>,
         ring: &mut Ring,
     ) -> Outcome {
         let (on_gpu, layout, kernel) = (self.cx.on_gpu(), self.cx.facts.layout(stage.array), &mut self.cx.kernel);
-        let mut sites = Vec::new();
-        scope.walk(body, &mut |stmt, scope| Site::collect_if(stmt, scope, &|array| array == stage.array, &mut sites));
         let Some(first) = sites.first() else { return Ok(()) };
-        if walk::any(
-            body,
-            &mut |stmt| matches!(&stmt.kind, StmtKind::Fetch { source, .. } if source.array == stage.array),
-        ) {
-            return Err(Diagnostic::new(
-                "an array that an inner loop fetches `ahead` cannot be staged further out as well",
-            ));
-        }
         let (name, ty, span) = (kernel[stage.array].name.clone(), kernel[stage.array].ty, first.access.span);
         let in_registers = stage.memory == Memory::Registers;
-        let apart = if in_registers { own_parts(kernel, self.block, &sites, scope)? } else { Axes::new() };
+        let apart = if in_registers { own_parts(kernel, self.block, sites, scope)? } else { Axes::new() };
         let window = if in_registers && on_gpu { window_without_gaps } else { window };
         let mut window =
-            window(kernel, &sites, scope, &apart.iter().map(|&axis| self.block.var(axis)).collect::<Vec<_>>());
+            window(kernel, sites, scope, &apart.iter().map(|&axis| self.block.var(axis)).collect::<Vec<_>>());
         // An axis that is taken whole may still have a bound, from `where` or `assume`.
         let ranges = Ranges::new(kernel);
         for extent in &mut window {
@@ -173,7 +167,7 @@ impl Stager<'_, '_> {
             Space::Shared
         };
         let combines = first.accumulates.filter(|op| sites.iter().all(|site| site.accumulates == Some(*op)));
-        let pooled = threads_accumulate_together(kernel, self.block, &sites, scope, &tile.apart);
+        let pooled = threads_accumulate_together(kernel, self.block, sites, scope, &tile.apart);
         if combines.is_none()
             && (pooled || self.contended.contains(&stage.array))
             && sites.iter().any(|site| site.accumulates.is_some())
@@ -183,7 +177,7 @@ impl Stager<'_, '_> {
             )));
         }
         let ahead =
-            if on_gpu && stage.ahead > 0 { Some(may_fetch_ahead(kernel, &sites, turns, combines)?) } else { None };
+            if on_gpu && stage.ahead > 0 { Some(may_fetch_ahead(kernel, sites, turns, combines)?) } else { None };
         let copy = tile.declare(kernel, "tile", ty, ahead.map_or(0, |_| stage.ahead + 1), &space, span);
         let slot: Vec<Expr> = match ahead {
             Some(turns) if !in_registers => vec![turn_number(turns).modulo(&Expr::int(stage.ahead + 1))],
@@ -250,8 +244,10 @@ impl Stager<'_, '_> {
                 vec![Stmt::when(kernel.load(own(mask, &[], &places)), vec![back], span)]
             });
         }
+        // An index that holds a load may have been rewritten by now, but then the array has only one part.
+        let own: FxHashSet<&Access> = sites.iter().map(|site| &site.access).collect();
         walk::rewrite_accesses(body, &mut |access| {
-            (access.array == stage.array)
+            (access.array == stage.array && (own.contains(access) || access.indices.iter().any(Expr::has_load)))
                 .then(|| Access { array: copy, ..access.at(tile.indices(&slot, &tile.places(access))) })
         });
         if !after.is_empty() && walk::breaks(body) {
@@ -261,6 +257,31 @@ impl Stager<'_, '_> {
         body.append(&mut after);
         Ok(())
     }
+}
+
+/// The array's sites, in groups that each get a copy. There is one, unless the array is only read, at a few places that
+/// lie at no fixed distance, as the two rows of `a[i, k] * a[j, k]` do.
+fn parts(kernel: &Kernel, array: ArrayId, body: &[Stmt], scope: &Scope) -> Outcome<Vec<Vec<Site>>> {
+    if walk::any(body, &mut |stmt| matches!(&stmt.kind, StmtKind::Fetch { source, .. } if source.array == array)) {
+        return Err(Diagnostic::new(
+            "an array that an inner loop fetches `ahead` cannot be staged further out as well",
+        ));
+    }
+    let (mut sites, ranges) = (Vec::new(), Ranges::new(kernel));
+    scope.walk(body, &mut |stmt, scope| Site::collect_if(stmt, scope, &|own| own == array, &mut sites));
+    let is_bounded = |sites: &[Site]| {
+        window(kernel, sites, scope, &[]).iter().all(|extent| ranges.of(&extent.length).high <= LONGEST_AXIS.into())
+    };
+    let mut parts: Vec<Vec<Site>> = Vec::new();
+    for site in &sites {
+        match parts.iter_mut().take(MOST_PARTS + 1).find(|part| part[0].access == site.access) {
+            Some(part) => part.push(site.clone()),
+            None => parts.push(vec![site.clone()]),
+        }
+    }
+    let is_plain = |part: &Vec<Site>| !part[0].access.indices.iter().any(Expr::has_load) && is_bounded(part);
+    let apart = kernel[array].is_read_only() && (2..=MOST_PARTS).contains(&parts.len()) && !is_bounded(&sites);
+    Ok(if apart && parts.iter().all(is_plain) { parts } else { vec![sites] })
 }
 
 /// The axis along which lanes take neighbouring elements, if they come back to each. Turning the copy then pays.

@@ -279,6 +279,13 @@ impl Call for CudaCall<'_> {
         let _entered = self.context.enter()?;
         let report = if function.parameters.contains(&Parameter::Report) { self.report()? } else { 0 };
         for (start, blocks) in grid::pieces(request.grid, grid::LIMITS) {
+            // A grid this long was most likely read from bad data, and may have thousands of pieces.
+            if start[0] > 0 && report != 0 {
+                if self.recorded()?.is_some() {
+                    break;
+                }
+                self.report()?;
+            }
             pass(function, request, start, report, &mut self.held.words);
             // CUDA's hosts are little-endian, so a narrow parameter starts where its word does.
             self.pointers.clear();
