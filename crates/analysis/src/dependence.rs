@@ -152,7 +152,7 @@ fn differ_by_constants(first: &Site, second: &Site) -> bool {
 }
 
 /// Whether an expression has one value wherever it stands inside a scope.
-fn is_settled(kernel: &Kernel, expr: &Expr, scope: &Scope) -> bool {
+pub(crate) fn is_settled(kernel: &Kernel, expr: &Expr, scope: &Scope) -> bool {
     let local = |var: VarId| !kernel[var].is_input() && scope.definition(var).is_none();
     !expr.any(&mut |part| part.as_load().is_some() || part.as_var().is_some_and(local))
 }

@@ -6,6 +6,7 @@
 mod bounds;
 mod count;
 mod coverage;
+mod dataflow;
 mod dependence;
 mod encode;
 mod linear;
@@ -19,6 +20,7 @@ mod window;
 pub use bounds::Bounds;
 pub use count::{Counts, Work, count};
 pub use coverage::overwrites;
+pub use dataflow::reads_on_entry;
 pub use dependence::{Clash, Prover, Relation, Site, Turn, sites};
 pub use linear::Linear;
 pub use range::{Interval, Ranges};

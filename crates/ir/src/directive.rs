@@ -59,6 +59,8 @@ pub enum Directive {
     Unroll { target: LoopRef, amount: Unroll },
     Stage { array: Named, at: LoopRef, memory: Memory, pad: i64, ahead: i64 },
     Reduce { target: LoopRef, method: Method },
+    Private(Named),
+    Decouple { array: Named, at: LoopRef },
     Limit(Limit, i64),
     Assume { size: Named, most: i64 },
 }

@@ -68,6 +68,8 @@ pub struct Kernel {
     pub limits: Limits,
     /// The `out` arguments that need no zeroing, as every element is stored before it is read. Scheduling finds them.
     pub overwritten: Vec<ArrayId>,
+    /// The arrays that `decouple` found to be stored at a running count. `bind` proves that again.
+    pub appended: Vec<ArrayId>,
     pub body: Vec<Stmt>,
 }
 

@@ -7,7 +7,9 @@ use loopglass_ir::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::directives::{assume, bind, collapse, fission, merge, reduce, reorder, split, stage, unroll};
+use crate::directives::{
+    assume, bind, collapse, decouple, fission, merge, private, reduce, reorder, split, stage, unroll,
+};
 
 pub type Outcome<T = ()> = Result<T, Diagnostic>;
 
@@ -25,7 +27,7 @@ pub struct Checkpoint {
     body: Vec<Stmt>,
     locals: Vec<(ArrayId, Array)>,
     limits: Limits,
-    lengths: [usize; 4],
+    lengths: [usize; 5],
 }
 
 impl Editor {
@@ -39,7 +41,13 @@ impl Editor {
     pub fn checkpoint(&self) -> Checkpoint {
         let (kernel, mut locals) = (&self.kernel, Vec::new());
         walk::each(&kernel.body, &mut |stmt| locals.extend(stmt.declares().map(|id| (id, kernel[id].clone()))));
-        let lengths = [kernel.vars.len(), kernel.arrays.len(), kernel.checks.len(), kernel.conditions.len()];
+        let lengths = [
+            kernel.vars.len(),
+            kernel.arrays.len(),
+            kernel.checks.len(),
+            kernel.conditions.len(),
+            kernel.appended.len(),
+        ];
         Checkpoint { body: kernel.body.clone(), locals, limits: kernel.limits, lengths }
     }
 
@@ -51,6 +59,7 @@ impl Editor {
         kernel.arrays.truncate(lengths[1]);
         kernel.checks.truncate(lengths[2]);
         kernel.conditions.truncate(lengths[3]);
+        kernel.appended.truncate(lengths[4]);
     }
 
     /// Applies one step. After an error the kernel is no longer of use.
@@ -70,6 +79,8 @@ impl Editor {
                 stage::stage(self, array, at, *memory, [*pad, *ahead], span)
             }
             Directive::Reduce { target, method } => reduce::reduce(self, target, *method),
+            Directive::Private(local) => private::private(self, local),
+            Directive::Decouple { array, at } => decouple::decouple(self, array, at),
             Directive::Assume { size, most } => assume::assume(self, size, *most, span),
             Directive::Limit(limit, amount) => self.limit(*limit, *amount),
         };

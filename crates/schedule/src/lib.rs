@@ -14,6 +14,7 @@ mod refusal;
 pub mod sink;
 
 pub use auto::{Ambition, automatic};
+pub use directives::decouple::{Form, forms};
 pub use directives::reduce::{carried_accumulations, one_element, reads_data};
 pub use editor::replace_in;
 use loopglass_ir::{Diagnostic, Kernel, Options, Schedule, Step};

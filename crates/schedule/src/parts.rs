@@ -55,11 +55,11 @@ fn references(directive: &mut Directive) -> &mut [LoopRef] {
         Split { target, .. } | Fission { target, .. } | Bind { target, .. } | Unroll { target, .. } => {
             std::slice::from_mut(target)
         }
-        Stage { at: target, .. } | Reduce { target, .. } => std::slice::from_mut(target),
+        Stage { at: target, .. } | Decouple { at: target, .. } | Reduce { target, .. } => std::slice::from_mut(target),
         Reorder(loops) | Collapse { loops, .. } => loops,
         // A name without a number may be a label.
         Merge(pair) if pair.iter().all(|wanted| wanted.occurrence.is_some()) => pair,
-        Merge(_) | Limit(..) | Assume { .. } => &mut [],
+        Merge(_) | Private(_) | Limit(..) | Assume { .. } => &mut [],
     }
 }
 

@@ -70,6 +70,8 @@ impl fmt::Display for Directive {
                 write!(f, "stage {} at {at} {}", super::names::valid(&array.name), place(*memory, *pad, *ahead))
             }
             Directive::Reduce { target, method } => write!(f, "reduce {target} by {}", method.name()),
+            Directive::Private(local) => write!(f, "private {}", super::names::valid(&local.name)),
+            Directive::Decouple { array, at } => write!(f, "decouple {} at {at}", super::names::valid(&array.name)),
             Directive::Limit(Limit::Registers, count) => write!(f, "limit registers {count}"),
             Directive::Limit(Limit::Blocks, count) => write!(f, "limit blocks {count}"),
         }

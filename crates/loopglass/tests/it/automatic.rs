@@ -5,7 +5,7 @@ use crate::workspace::{Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 20] = [
+const PLANS: [(&str, &[&str], &[&str]); 29] = [
     ("blur", &["bind y_thread to thread.y", "unroll y_own"], &["bind x to lanes", "bind y to cores"]),
     ("periodic", &["bind x_thread to thread.x"], &["bind x to lanes"]),
     ("permute", &["stage a at j_block in shared pad 1", "bind i to block.z"], &["stage a at j_tile"]),
@@ -29,7 +29,16 @@ const PLANS: [(&str, &[&str], &[&str]); 20] = [
     ("gram", &["reduce s by tree"], &["split i by 6 ", "split j by 64 "]),
     ("there_and_back", &["reduce i by atomic"], &["assume n <= 32768", "stage y at i_piece", "to lanes"]),
     ("pairs", &["reduce j by atomic"], &["stage f at i_piece"]),
-    ("peak", &["`top = max(top, ..)`"], &["`top = max(top, ..)`"]),
+    ("peak", &["decouple top at i", "reduce i by tree"], &["decouple top at i", "to lanes"]),
+    ("row_peaks", &["decouple top at j", "reduce j by tree"], &["decouple top at j", "bind j to lanes"]),
+    ("hottest", &["decouple top at i ", "split j_again by 256"], &["decouple top at i ", "bind j to lanes"]),
+    ("offsets", &["decouple y at i", "by scan"], &["decouple y at i", "by scan"]),
+    ("survivors", &["decouple kept at i", "by scan"], &["decouple kept at i", "by scan"]),
+    ("work_arrays", &["private w", "private t", "i_batch", "to block.x"], &["private w", "private t", "to cores"]),
+    ("tables", &["split i by 2 "], &["bind i to cores"]),
+    ("scaled_product", &["reorder j@2, i", "stage c at j_block"], &["reorder j@2, i", "stage c at i_strip"]),
+    ("self_product", &["stage a at k_slab"], &["stage a at k_slab"]),
+    ("eliminate", &["bind i to block.x"], &["to cores"]),
 ];
 
 fn check(device: &str) {

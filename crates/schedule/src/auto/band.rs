@@ -1,11 +1,10 @@
 //! Classifies loops, and finds bands: perfect nests of loops that may all run in parallel.
 
 use loopglass_analysis::{Clash, Prover, Scope, window};
-use loopglass_ir::{ArrayId, Kernel, Loop, Method, Op, Stmt, StmtKind, VarId, walk};
+use loopglass_ir::{ArrayId, Kernel, Loop, Method, Stmt, StmtKind, VarId, walk};
 
 use super::Ambition;
 use super::planner::Planner;
-use crate::accumulation::same_element;
 use crate::directives::{bind, reduce};
 
 /// A tree keeps this many partial results for each thread at most.
@@ -102,28 +101,6 @@ fn explain(kernel: &Kernel, clash: &Clash) -> String {
     }
 }
 
-/// `if x > top { top = x }` is no accumulation, as it passes over a NaN. Its author seldom minds.
-fn advise(kernel: &Kernel, turns: &Loop, clash: &Clash) -> Option<String> {
-    let mut advice = None;
-    walk::each(&turns.body, &mut |stmt| {
-        let StmtKind::If { condition, then, .. } = &stmt.kind else { return };
-        let Some((op @ (Op::Lt | Op::Le | Op::Gt | Op::Ge), [a, b])) = condition.as_op() else { return };
-        let (smaller, larger) = if matches!(op, Op::Lt | Op::Le) { (a, b) } else { (b, a) };
-        for (function, old) in [("max", smaller), ("min", larger)] {
-            let Some(old) = old.as_load() else { continue };
-            if then.iter().filter_map(Stmt::target).any(|target| same_element(target, old))
-                && then.iter().filter_map(Stmt::target).any(|target| target.array == clash.first.site.access.array)
-            {
-                let name = &kernel[old.array].name;
-                let rest = if then.len() > 1 { ", and a second loop could then find its place with `min`" } else { "" };
-                advice =
-                    Some(format!("; `{name} = {function}({name}, ..)` in place of the `if` would be parallel{rest}"));
-            }
-        }
-    });
-    advice
-}
-
 pub fn classify(planner: &Planner, turns: &Loop, scope: &Scope) -> Kind {
     let kernel = planner.kernel();
     if walk::breaks(&turns.body) {
@@ -151,7 +128,7 @@ pub fn classify(planner: &Planner, turns: &Loop, scope: &Scope) -> Kind {
     };
     match methods.into_iter().flatten().filter(|_| !freed.is_empty()).find(works) {
         Some(method) => Kind::Reduces(method, freed),
-        None => Kind::Serial(explain(kernel, &clash) + &advise(kernel, turns, &clash).unwrap_or_default()),
+        None => Kind::Serial(explain(kernel, &clash)),
     }
 }
 

@@ -68,8 +68,11 @@ impl Contraction {
             let mut arrays: Vec<ArrayId> =
                 operands.iter().filter(|touch| moves(touch, var)).map(|touch| touch.array()).collect();
             arrays.dedup();
-            // One tile cannot hold both a row and a column of an array.
-            arrays.retain(|&array| operands.iter().filter(|touch| touch.array() == array).count() == 1);
+            // A copy would have to span all that lies between two rows.
+            let on_this_side = |touch: &&&Touch| moves(touch, var);
+            arrays.retain(|&array| {
+                operands.iter().filter(on_this_side).filter(|touch| touch.array() == array).count() == 1
+            });
             arrays
         };
         let (mut results, mut own) = (Vec::new(), Vec::new());

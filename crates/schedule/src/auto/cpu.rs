@@ -19,6 +19,8 @@ const MOST_STAGED_BYTES: i64 = 64 * 1024;
 /// The same for a target that every turn goes all through.
 const MOST_SWEPT_BYTES: i64 = 8 << 20;
 const LANES: i64 = 16;
+/// With larger locals than this, a copy for each lane would not stay in a core's caches.
+const MOST_LANE_BYTES: i64 = 64 * 1024;
 /// The runs through memory that a reduction of one array reads side by side.
 const RUNS: i64 = 4;
 
@@ -99,6 +101,9 @@ fn on_one_core(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
 fn lanes_along(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Option<VarId> {
     if survey.method().is_some_and(|method| method != Method::Tree) {
         return in_pieces(planner, survey, ambitious);
+    }
+    if survey.scratch_bytes > MOST_LANE_BYTES {
+        return None;
     }
     // Each lane would walk a row of its own, and the caches do better with one row at a time.
     let walks = survey.rows_walked_by(planner.kernel(), &planner.inner_loops(survey.innermost));
@@ -319,7 +324,8 @@ fn contract(planner: &mut Planner, found: &Contraction) -> Option<VarId> {
         .try_for_each(|&var| planner.bind(var, Binding::Cores, ""))?;
     planner.bind(lanes, Binding::Lanes, "")?;
     planner.unroll(own_rows, Unroll::Fully, "")?;
-    for (arrays, at) in [(&found.left, slabs), (&found.right, x_strips)] {
+    let only_right = found.right.iter().copied().filter(|array| !found.left.contains(array)).collect();
+    for (arrays, at) in [(&found.left, slabs), (&only_right, x_strips)] {
         arrays.iter().try_for_each(|&array| {
             planner.stage(array, at, Memory::Shared, [0, 0], "packed, so that the cache holds it")
         })?;

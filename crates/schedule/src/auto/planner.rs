@@ -166,6 +166,24 @@ impl<'a> Planner<'a> {
         outcome
     }
 
+    /// Makes the copies that cuts left of a loop into loops of their own, which steps then name one by one.
+    pub fn tell_loops_apart(&mut self) {
+        self.state.editor.tell_loops_apart();
+    }
+
+    /// Attempts steps that make several nests of the one at a loop, and gives those.
+    pub fn break_up(&mut self, var: VarId, steps: impl FnOnce(&mut Self) -> Option<()>) -> Option<Vec<VarId>> {
+        let around = self.locate(var)?.1.loops().last().map(|turns| turns.var);
+        let neighbours = |planner: &Self| match around {
+            Some(around) => planner.inner_loops(around),
+            None => super::band::outermost_loops(&planner.kernel().body),
+        };
+        let others: FxHashSet<VarId> = neighbours(self).into_iter().filter(|&other| other != var).collect();
+        self.attempt(steps)?;
+        self.tell_loops_apart();
+        Some(neighbours(self).into_iter().filter(|nest| !others.contains(nest)).collect())
+    }
+
     /// Keeps the first plan whose steps are all accepted and proved, and says whether there was one.
     pub fn take_first(&mut self, plans: &[Plan]) -> bool {
         plans.iter().any(|plan| self.attempt(|planner| plan(planner).and_then(|var| planner.proves(var))).is_some())
@@ -336,6 +354,15 @@ impl<'a> Planner<'a> {
     ) -> Option<()> {
         let array = named(&self.kernel()[array].name);
         self.step_on(at, reason, |at| Directive::Stage { array: array.clone(), at, memory, pad, ahead })
+    }
+
+    pub fn private(&mut self, local: ArrayId, reason: &str) -> Option<()> {
+        self.step(Directive::Private(named(&self.kernel()[local].name)), reason)
+    }
+
+    pub fn decouple(&mut self, array: ArrayId, at: VarId, reason: &str) -> Option<()> {
+        let array = named(&self.kernel()[array].name);
+        self.step_on(at, reason, |at| Directive::Decouple { array: array.clone(), at })
     }
 
     /// A limit holds for every launch, so it is set only for a kernel of one nest.

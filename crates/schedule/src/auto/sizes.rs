@@ -4,7 +4,7 @@
 //! microseconds under any schedule, all share one compiled form.
 
 use loopglass_analysis::{Bounds, Ranges, Scope};
-use loopglass_ir::{Expr, Facts, Kernel, Loop, Stmt, StmtKind, walk};
+use loopglass_ir::{Array, Expr, Facts, Kernel, Loop, Stmt, StmtKind, walk};
 
 /// The operations from which a launch is large.
 const LARGE: f64 = (1 << 24) as f64;
@@ -27,6 +27,22 @@ impl Sizes {
     /// The value of an expression of sizes.
     pub fn value(&self, expr: &Expr) -> Option<i64> {
         expr.as_int().or_else(|| self.ranges.as_ref()?.of(expr).as_point()?.try_into().ok())
+    }
+
+    /// The likely size of an array.
+    pub fn bytes(&self, array: &Array) -> i64 {
+        let lengths = array.extents.iter().map(|extent| self.value(extent).unwrap_or(USUAL_TURNS).max(0));
+        lengths.fold(array.ty.bytes() as i64, i64::saturating_mul)
+    }
+
+    /// That of the locals in a statement which have a size for an extent, and so live in global scratch.
+    pub fn scratch_bytes(&self, kernel: &Kernel, stmt: &Stmt) -> i64 {
+        let mut bytes = 0i64;
+        stmt.each(&mut |stmt| {
+            let local = stmt.declares().map(|local| &kernel[local]).filter(|local| local.len().is_none());
+            bytes = bytes.saturating_add(local.map_or(0, |local| self.bytes(local)));
+        });
+        bytes
     }
 
     /// The most turns that a loop has; for a row of a ragged array, the mean.

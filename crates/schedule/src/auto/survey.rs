@@ -24,6 +24,8 @@ pub struct Survey {
     pub touches: Vec<Touch>,
     /// The operations in one turn of the band.
     pub work: f64,
+    /// The global scratch that the locals of one turn take.
+    pub scratch_bytes: i64,
     /// Whether a turn holds a loop that will not be unrolled.
     pub has_long_loop: bool,
     /// The bands inside a turn, and the loops that stay sequential around them, with the reason.
@@ -96,8 +98,17 @@ impl Survey {
             other => matches!(other, StmtKind::While { .. }),
         });
         let work = planner.sizes.work(kernel, body, &scope);
-        let mut survey =
-            Survey { axes, innermost, touches, work, has_long_loop, teams: Vec::new(), serial: Vec::new() };
+        let scratch_bytes = planner.sizes.scratch_bytes(kernel, planner.locate(innermost)?.0);
+        let mut survey = Survey {
+            axes,
+            innermost,
+            touches,
+            work,
+            scratch_bytes,
+            has_long_loop,
+            teams: Vec::new(),
+            serial: Vec::new(),
+        };
         survey.find_teams(planner, body, &scope, 1.0);
         Some(survey)
     }

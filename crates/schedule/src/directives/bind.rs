@@ -1,8 +1,9 @@
 //! `bind`: lets the turns of a loop run at the same time, and the proof that they may.
 
-use loopglass_analysis::{Clash, Prover, Scope, sites};
-use loopglass_ir::{Binding, DeviceKind, Diagnostic, Kernel, Label, Loop, LoopRef, Method, Span, Stmt, walk};
+use loopglass_analysis::{Clash, Prover, Scope, reads_on_entry, sites};
+use loopglass_ir::{ArrayId, Binding, DeviceKind, Diagnostic, Kernel, Label, Loop, LoopRef, Method, Span, Stmt, walk};
 
+use super::decouple::{self, append};
 use super::reduce;
 use crate::editor::{Editor, Outcome};
 
@@ -70,7 +71,11 @@ pub fn carried(kernel: &Kernel, turns: &Loop, scope: &Scope) -> Option<Clash> {
     };
     let matters = |a: &_, b: &_| turns.reduce.is_none() || loopglass_analysis::Site::conflicts_with(a, b);
     let all = sites(kernel, &turns.body, &scope.in_loop(turns)).into_iter();
-    all.filter(|(array, _)| !scanned.contains(array))
+    let is_appended = |array: &ArrayId| {
+        kernel.appended.contains(array)
+            && append::counter(kernel, turns, scope, *array).is_ok_and(|count| scanned.contains(&count))
+    };
+    all.filter(|(array, _)| !scanned.contains(array) && !is_appended(array))
         .find_map(|(_, sites)| Prover(kernel).across(turns, scope, &sites, matters))
 }
 
@@ -112,6 +117,15 @@ fn remedy(kernel: &Kernel, turns: &Loop, scope: &Scope, clash: &Clash) -> Option
             );
             reduce::check(kernel, &trial, scope).is_ok().then_some(advice)
         });
+    }
+    let name = &kernel[array].name;
+    if kernel[array].intent().is_none() && reads_on_entry(kernel, &turns.body, &scope.in_loop(turns), array).is_none() {
+        return Some(format!("if nothing reads `{name}` after the loop, `private {name}` gives each turn a copy"));
+    }
+    if !kernel.appended.contains(&array) && decouple::forms(turns, scope).iter().any(|form| form.0 == array) {
+        return Some(format!(
+            "`decouple {name} at ..` may leave the loop with an accumulation, which `reduce` can free"
+        ));
     }
     let store = [&clash.first.site, &clash.second.site].into_iter().find(|site| site.writes)?;
     let indices = store.access.indices.iter().map(|index| store.scope.expand(index, scope));

@@ -3,8 +3,10 @@
 pub mod assume;
 pub mod bind;
 pub mod collapse;
+pub mod decouple;
 pub mod fission;
 pub mod merge;
+pub mod private;
 pub mod reduce;
 pub mod reorder;
 pub mod split;

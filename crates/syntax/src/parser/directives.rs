@@ -7,8 +7,9 @@ use crate::ast::{Expr, Schedule, Step};
 use crate::foreign;
 use crate::lexer::Kind;
 
-const DIRECTIVES: [&str; 12] = [
-    "split", "reorder", "collapse", "fission", "merge", "bind", "unroll", "stage", "reduce", "limit", "assume", "tune",
+const DIRECTIVES: [&str; 14] = [
+    "split", "reorder", "collapse", "fission", "merge", "bind", "unroll", "stage", "reduce", "private", "decouple",
+    "limit", "assume", "tune",
 ];
 
 impl Parser<'_> {
@@ -88,6 +89,12 @@ impl Parser<'_> {
                 Directive::Unroll { target, amount: if amounts[0].is_some() { Unroll::By(0) } else { Unroll::Fully } }
             }
             "stage" => self.stage(amounts)?,
+            "private" => Directive::Private(self.name()?),
+            "decouple" => {
+                let array = self.name()?;
+                self.expect("at")?;
+                Directive::Decouple { array, at: self.loop_ref()? }
+            }
             "reduce" => {
                 let target = self.loop_ref()?;
                 self.expect("by")?;

@@ -169,6 +169,7 @@ enum Kind {
     Steps,
     Phases,
     Total,
+    Habit,
     Branch,
     Jump,
     While,
@@ -220,7 +221,7 @@ impl Writer<'_> {
         format!("{stem}{}", self.names)
     }
 
-    fn line(&mut self, text: String) {
+    pub fn line(&mut self, text: String) {
         self.lines.push("    ".repeat(self.indent) + &text);
     }
 
@@ -243,14 +244,14 @@ impl Writer<'_> {
     }
 
     /// Writes the statements of a block whose first line is written, and then `last`.
-    fn indented(&mut self, last: &str, work: impl FnOnce(&mut Self)) {
+    pub fn indented(&mut self, last: &str, work: impl FnOnce(&mut Self)) {
         self.indent += 1;
         self.scoped(work);
         self.indent -= 1;
         self.line(last.to_owned());
     }
 
-    fn block(&mut self) {
+    pub fn block(&mut self) {
         self.scoped(|this| while !this.stmt() || (this.budget > 0 && this.random.chance(40)) {});
     }
 
@@ -268,6 +269,7 @@ impl Writer<'_> {
             (nests * 3, Kind::Steps),
             (nests * if self.loops == 1 { 18 } else { 4 }, Kind::Phases),
             (nests * 7, Kind::Total),
+            (nests * 7, Kind::Habit),
             (more * (1 + 11 * inside), Kind::Branch),
             (3 * inside, Kind::Jump),
             (more * 2, Kind::While),
@@ -288,6 +290,7 @@ impl Writer<'_> {
             Kind::Steps => self.steps(Self::block),
             Kind::Phases => self.phases(),
             Kind::Total => self.total(),
+            Kind::Habit => self.habit(),
             Kind::Branch => self.branch(Self::block),
             Kind::Jump => {
                 let (condition, word) = (self.condition(1), self.random.pick(&["break", "continue", "continue"]));
@@ -357,7 +360,7 @@ impl Writer<'_> {
         format!("{name} in {start}..{end}{step}{reverse}")
     }
 
-    fn repeat(&mut self, extent: Extent, body: impl FnOnce(&mut Self)) {
+    pub fn repeat(&mut self, extent: Extent, body: impl FnOnce(&mut Self)) {
         self.scoped(|this| {
             let (label, range) = (this.fresh("s"), this.range(extent, true));
             this.line(format!("{label}: for {range} {{"));
@@ -386,7 +389,7 @@ impl Writer<'_> {
         });
     }
 
-    fn branch(&mut self, body: impl FnOnce(&mut Self)) {
+    pub fn branch(&mut self, body: impl FnOnce(&mut Self)) {
         let has_else = self.random.chance(30);
         self.scoped(|this| {
             let condition = this.guard();
@@ -398,7 +401,7 @@ impl Writer<'_> {
         }
     }
 
-    fn declare(&mut self, axes: Vec<Extent>) -> Array {
+    pub fn declare(&mut self, axes: Vec<Extent>) -> Array {
         let (name, ty) = (self.fresh("w"), self.random.pick(&self.types));
         let array = Array { name, ty, axes, role: Role::Local(self.counters.len()) };
         let start = array.axes.is_empty() && self.random.chance(50);
@@ -482,7 +485,7 @@ impl Writer<'_> {
     }
 
     /// A store of something that is made of an element of `array`.
-    fn use_of(&mut self, array: &Array) {
+    pub fn use_of(&mut self, array: &Array) {
         let (target, ty) = self.target(None, true);
         let element = self.element(array, 50);
         let value = format!("({} + {})", self.convert(element, array.ty, ty), self.value(ty, 1));

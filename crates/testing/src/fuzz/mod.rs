@@ -6,6 +6,7 @@
 mod campaign;
 mod clash;
 mod exprs;
+mod habits;
 mod kernel;
 mod random;
 mod schedule;

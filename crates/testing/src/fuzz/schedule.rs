@@ -88,6 +88,7 @@ pub fn write<'a>(
             writer.attempt(format!("assume {} <= {most}", kernel[size].name));
         }
     }
+    writer.untie();
     for _ in 0..writer.random.below(4) {
         writer.reduce();
     }
@@ -173,6 +174,25 @@ impl Writer<'_> {
     fn fresh(&mut self) -> String {
         self.names += 1;
         format!("t{}", self.names)
+    }
+
+    /// Tries `private` on most locals, and `decouple` on most of what the loops store.
+    fn untie(&mut self) {
+        let mut locals = Vec::new();
+        walk::each(&self.kernel.body, &mut |stmt| {
+            locals.extend(stmt.declares().map(|id| self.kernel[id].name.clone()))
+        });
+        let mut lines: Vec<String> = locals.iter().map(|local| format!("private {local}")).collect();
+        for place in self.places() {
+            let target = self.reference(&place);
+            let forms = loopglass_schedule::forms(place.turns(), &Default::default());
+            lines.extend(forms.iter().map(|form| format!("decouple {} at {target}", self.kernel[form.0].name)));
+        }
+        for line in lines {
+            if self.random.chance(70) {
+                self.attempt(line);
+            }
+        }
     }
 
     fn reduce(&mut self) {

@@ -48,6 +48,9 @@ pub fn collapsed(planner: &mut Planner, survey: &Survey, ambitious: bool) -> Opt
     } else {
         256
     };
+    // An idle thread takes scratch too.
+    let busy = band::volume(&survey.axes).filter(|_| survey.scratch_bytes > 0);
+    let usual = busy.map_or(usual, |turns| (turns.clamp(1, usual) as u64).next_power_of_two() as i64);
     let threads = planner.choose("THREADS", usual, &[32, 64, 128, 160, 256, 512]);
     let turns = turns_a_thread(planner, survey, 1);
     let all = join(planner, &band::vars(&survey.axes), "one index for all threads, whatever the shape")?;

@@ -18,12 +18,14 @@ use super::survey::Survey;
 const ENOUGH_THREADS: i64 = 1 << 16;
 const ENOUGH_BLOCKS: i64 = 256;
 const WARP: i64 = 32;
+/// The global scratch that the locals of one launch may take.
+const MOST_SCRATCH: i64 = 2 << 30;
 
 /// `taken` axes of the grid, counted from the last, belong to loops around the band.
 pub fn map(planner: &mut Planner, band: Band, taken: u8) {
     let Some(survey) = Survey::new(planner, &band) else { return };
     let (top, ambitious) = (band.axes[0].var, planner.ambition == Ambition::Full);
-    if ambitious && taken == 0 && spread_inner_loops(planner, &survey) {
+    if ambitious && taken == 0 && (in_rounds(planner, &band) || spread_inner_loops(planner, &survey)) {
         return;
     }
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious && taken == 0);
@@ -45,6 +47,23 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
         planner.remark(top, "no mapping of it onto threads could be proved");
         planner.inner_loops(top).into_iter().for_each(|inner| super::schedule_nest(planner, inner, taken));
     }
+}
+
+/// A local whose extent is a size takes scratch for every turn of a launch. Where that is too much, several launches
+/// share the band's turns. Says whether they do.
+fn in_rounds(planner: &mut Planner, band: &Band) -> bool {
+    let (kernel, top) = (planner.kernel(), &band.axes[0]);
+    let (Some((stmt, _)), Some(turns), Kind::Parallel) = (planner.locate(top.var), top.turns, &top.kind) else {
+        return false;
+    };
+    let bytes = planner.sizes.scratch_bytes(kernel, stmt);
+    let most = (MOST_SCRATCH / bytes.saturating_mul(band::volume(&band.axes[1..]).unwrap_or(1)).max(1)).max(1);
+    if bytes == 0 || turns <= most {
+        return false;
+    }
+    let reason = "the locals of all turns at once would take too much memory";
+    let split = planner.attempt(|planner| planner.split(top.var, 1 << most.ilog2(), ["batch", "turn"], reason));
+    split.inspect(|&(_, turn)| super::schedule_nest(planner, turn, 0)).is_some()
 }
 
 /// If the band has few turns and the loops inside it have many, those get blocks too, in launches of their own.

@@ -14,6 +14,8 @@ use super::{ENOUGH_BLOCKS, ENOUGH_THREADS, WARP, join};
 
 const USUAL_BLOCK: i64 = 128;
 const LARGEST_BLOCK: i64 = 1024;
+/// One multiprocessor does about this many operations in the time that a few launches take.
+const MOST_BLOCK_WORK: f64 = (1 << 20) as f64;
 
 /// The threads that should share one turn.
 fn width(survey: &Survey) -> Option<i64> {
@@ -139,7 +141,9 @@ pub fn in_one_block(planner: &mut Planner, var: VarId) -> bool {
     let Some(survey) = Survey::inside(planner, var).filter(|_| planner.ambition == Ambition::Full) else {
         return false;
     };
-    let is_small = |team: &Team| band::volume(&team.axes).is_some_and(|turns| turns <= 2 * LARGEST_BLOCK);
+    let is_small = |team: &Team| {
+        band::volume(&team.axes).is_some_and(|turns| turns <= 2 * LARGEST_BLOCK) && team.work <= MOST_BLOCK_WORK
+    };
     if !survey.few_teams().is_some_and(|teams| teams.iter().all(is_small)) {
         return false;
     }

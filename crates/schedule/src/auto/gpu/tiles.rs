@@ -138,7 +138,7 @@ pub fn contraction(planner: &mut Planner, found: &Contraction) -> Option<VarId> 
         planner.bind(var, binding, "")?;
     }
     [steps, own_rows, groups, lanes].into_iter().try_for_each(|var| planner.unroll(var, Unroll::Fully, ""))?;
-    for &array in &found.left {
+    for &array in found.left.iter().filter(|array| !found.right.contains(array)) {
         planner.stage(array, slabs, Memory::Shared, [vector, ahead], "a whole row of results uses each element")?;
     }
     for &array in &found.right {

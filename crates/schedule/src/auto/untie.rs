@@ -1,0 +1,113 @@
+//! Frees loops that are sequential only for the way they were written: a temporary that is declared outside, a
+//! maximum picked by `if`, a total read back from an array, a list filled through a count.
+
+use loopglass_ir::{ArrayId, DeviceKind, Stmt, VarId, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Ambition;
+use super::band::{self, Kind};
+use super::planner::Planner;
+use crate::directives::decouple::{Form, forms};
+
+/// A larger local array is left to be shared, since every turn that runs at once would need a copy.
+const MOST_PRIVATE_BYTES: i64 = 64 * 1024;
+/// One thread runs this many turns in about the time that the added launches would take.
+const FEW_TURNS: i64 = 256;
+/// The same for a core.
+const FEW_TURNS_OF_A_CORE: i64 = 4096;
+/// The operations in one of those turns.
+const LIGHT_TURN: f64 = 16.0;
+/// A turn of this many operations holds loops, which are better shared out than grouped.
+const HEAVY_TURN: f64 = 256.0;
+
+/// Makes the temporaries that loops share private to their turns.
+pub fn privatise(planner: &mut Planner) {
+    let (kernel, mut locals) = (planner.kernel(), Vec::new());
+    let is_small = |array: ArrayId| planner.sizes.bytes(&kernel[array]) <= MOST_PRIVATE_BYTES;
+    // An array that is declared in a loop is meant to be shared by the loops inside that.
+    let suits = |array: ArrayId, in_loop: bool| kernel[array].extents.is_empty() || (!in_loop && is_small(array));
+    temporaries(&kernel.body, false, &suits, &mut FxHashSet::default(), &mut locals);
+    let mut names = FxHashSet::default();
+    locals.retain(|&local| names.insert(kernel[local].name.clone()));
+    for local in locals {
+        planner.attempt(|planner| planner.private(local, "each turn stores what it reads"));
+    }
+}
+
+/// Lists the locals that some loop in their scope first stores and then reads.
+fn temporaries(
+    body: &[Stmt],
+    in_loop: bool,
+    suits: &impl Fn(ArrayId, bool) -> bool,
+    declared: &mut FxHashSet<ArrayId>,
+    found: &mut Vec<ArrayId>,
+) {
+    for stmt in body {
+        declared.extend(stmt.declares().filter(|&array| suits(array, in_loop)));
+        let Some(turns) = stmt.as_loop() else {
+            stmt.blocks().for_each(|block| temporaries(block, in_loop, suits, declared, found));
+            continue;
+        };
+        let mut stored_first = FxHashMap::default();
+        walk::each_access(&turns.body, &mut |access, writes| {
+            if declared.contains(&access.array) && *stored_first.entry(access.array).or_insert(writes) && !writes {
+                declared.remove(&access.array);
+                found.push(access.array);
+            }
+        });
+        temporaries(&turns.body, true, suits, &mut FxHashSet::default(), found);
+    }
+}
+
+fn forms_at(planner: &Planner, var: VarId) -> Option<Vec<(ArrayId, Form)>> {
+    let (stmt, scope) = planner.locate(var).filter(|_| planner.ambition == Ambition::Full)?;
+    Some(forms(stmt.as_loop()?, &scope)).filter(|forms| !forms.is_empty())
+}
+
+/// Decouples each of the arrays, if the loop is then no longer sequential.
+fn decouple_all(planner: &mut Planner, var: VarId, forms: &[(ArrayId, Form)]) -> Option<()> {
+    for &(array, form) in forms {
+        let reason = match form {
+            Form::Extremum => "the `if` only keeps the best value",
+            Form::Winner => "each turn finds its best value, and the best turn is run again",
+            Form::Previous => "it is a running total",
+            Form::Append => "no two turns store at the same count",
+        };
+        planner.decouple(array, var, reason)?;
+    }
+    (!matches!(band::axes_at(planner, var)?[0].kind, Kind::Serial(_))).then_some(())
+}
+
+/// Decouples a sequential loop that no parallel one surrounds, and gives the nests that it has become.
+pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
+    let (forms, axes) = (forms_at(planner, var)?, band::axes_at(planner, var)?);
+    let few = if planner.device() == DeviceKind::Gpu { FEW_TURNS } else { FEW_TURNS_OF_A_CORE };
+    if planner.inner_loops(axes[axes.len() - 1].var).is_empty() && band::volume(&axes).is_some_and(|turns| turns <= few)
+    {
+        return None;
+    }
+    planner.break_up(var, |planner| {
+        let (stmt, scope) = planner.locate(var)?;
+        let turns = stmt.as_loop()?;
+        let work = planner.sizes.work(planner.kernel(), &turns.body, &scope.in_loop(turns));
+        // Each turn leaves a note of its best value, so light ones go in groups. The loop over the winning group is
+        // never grouped again, which ends the recursion.
+        let group = 1 << ((few as f64 * LIGHT_TURN / work) as i64).clamp(1, few).ilog2();
+        let is_grouped =
+            forms.iter().any(|form| form.1 == Form::Winner) && work < HEAVY_TURN && axes[0].is_at_least(few + 1);
+        let top = if is_grouped { planner.split(var, group, ["group", "member"], "")?.0 } else { var };
+        decouple_all(planner, top, &forms)
+    })
+}
+
+/// Turns the maxima that the loops inside a parallel one pick by `if` into accumulations, which threads can share.
+pub fn decouple_inside(planner: &mut Planner, var: VarId) {
+    for inner in planner.inner_loops(var) {
+        let is_long = |planner: &Planner| Some(band::volume(&band::axes_at(planner, inner)?)? > 4 * band::SHORT);
+        if let Some(forms) = forms_at(planner, inner).filter(|forms| forms.iter().all(|form| form.1 == Form::Extremum))
+            && is_long(planner).unwrap_or(true)
+        {
+            planner.attempt(|planner| decouple_all(planner, inner, &forms));
+        }
+    }
+}

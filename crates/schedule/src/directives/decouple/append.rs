@@ -1,0 +1,102 @@
+//! Stores at a running count, as in `if keep { y[count] = x; count += 1 }`.
+//!
+//! The count is data, so the prover takes such a store to hit anything. But the count grows between any two of them, and
+//! so no two turns store to one element. The loop is left as it is: `bind` sets the array aside where it scans the count.
+
+use loopglass_analysis::{Scope, Site};
+use loopglass_ir::{Access, ArrayId, Expr, Kernel, Loop, Op, Scalar, Stmt, walk};
+use rustc_hash::FxHashSet;
+
+use super::{Flaw, is_steady};
+use crate::accumulation::recognise;
+
+/// The count's steps are at most this, so that 64 bits cannot wrap in any run that ends.
+const LARGEST_STEP: i64 = 1 << 10;
+
+/// The arrays that the loop stores to at an index which it reads from something that it counts up.
+pub fn lists(turns: &Loop, scope: &Scope) -> Vec<ArrayId> {
+    let (mut counts, mut found) = (FxHashSet::default(), Vec::new());
+    walk::each(&turns.body, &mut |stmt| counts.extend(stepped(stmt).map(|count| count.array)));
+    if counts.is_empty() {
+        return found;
+    }
+    let is_count = |part: &Expr| part.as_load().is_some_and(|load| counts.contains(&load.array));
+    scope.in_loop(turns).walk(&turns.body, &mut |stmt, inner| {
+        let is_counted = |index: &Expr| inner.expand(index, scope).any(&mut |part| is_count(part));
+        found.extend(stmt.target().filter(|target| target.indices.iter().any(is_counted)).map(|target| target.array));
+    });
+    found
+}
+
+/// The count, if the statement adds a small positive constant to one.
+fn stepped(stmt: &Stmt) -> Option<&Access> {
+    let (count, op, step) = recognise(stmt)?;
+    (op == Op::Add && (1..=LARGEST_STEP).contains(&step.as_int()?)).then_some(count)
+}
+
+/// The count at which the loop appends to the array. It remains to be shown that this is one element in all turns.
+pub fn counter(kernel: &Kernel, turns: &Loop, scope: &Scope, array: ArrayId) -> Result<ArrayId, Flaw> {
+    let (mut sites, name) = (Vec::new(), &kernel[array].name);
+    scope.in_loop(turns).walk(&turns.body, &mut |stmt, at| Site::collect_if(stmt, at, &|own| own == array, &mut sites));
+    if let Some(site) = sites.iter().find(|site| !site.writes || site.accumulates.is_some()) {
+        return Err((site.access.span, format!("`{name}` is read here")));
+    }
+    let Some(first) = sites.first() else { return Err((kernel[array].span, format!("`{name}` is not stored"))) };
+    let counted = first.access.indices.iter().enumerate().find_map(|(axis, index)| {
+        let alike = sites.iter().all(|site| site.access.indices[axis].unchecked() == index.unchecked());
+        let count = count_in(kernel, &first.scope.expand(index, scope).unchecked(), &first.scope, scope)?;
+        (alike && walk::writes(&turns.body, count.array)).then_some((count, index))
+    });
+    let Some((count, index)) = counted else {
+        return Err((
+            first.access.span,
+            "the stores need one index in common, a count plus something fixed".to_owned(),
+        ));
+    };
+
+    let (mut lists, mut updates) = (vec![&turns.body], Vec::new());
+    walk::each(&turns.body, &mut |stmt| lists.extend(stmt.blocks()));
+    for list in lists {
+        updates.extend((0..list.len()).filter(|&at| stores(&list[at], count.array)).map(|at| (list, at)));
+    }
+    let why = format!("`{}` must grow by a constant, once, beside the stores", kernel[count.array].name);
+    let (&[(list, at)], flaw) = (&updates[..], (count.span, why)) else {
+        return Err((count.span, format!("`{}` must change in one place", kernel[count.array].name)));
+    };
+    let sides = [&list[..at], &list[at + 1..]].map(|side| {
+        let mut found = 0;
+        walk::each(side, &mut |stmt| found += usize::from(stores(stmt, array)));
+        found
+    });
+    // An index that a `let` holds was read once, so its stores may lie on both sides.
+    let together = sides.contains(&sites.len()) || (!index.has_load() && sides[0] + sides[1] == sites.len());
+    // Before 32 bits wrap all the way round, a store that is always made has met a negative index, which is an error.
+    let cannot_wrap = match kernel[count.array].ty {
+        Scalar::I32 => list.iter().any(|stmt| stores(stmt, array)),
+        ty => ty.bits() == 64,
+    };
+    if stepped(&list[at]) == Some(&count) && together && cannot_wrap && !walk::breaks(list) {
+        Ok(count.array)
+    } else {
+        Err(flaw)
+    }
+}
+
+fn stores(stmt: &Stmt, array: ArrayId) -> bool {
+    stmt.target().is_some_and(|target| target.array == array)
+}
+
+/// The count, if the index is a count plus something fixed, and so differs whenever that does.
+fn count_in(kernel: &Kernel, index: &Expr, inner: &Scope, outer: &Scope) -> Option<Access> {
+    let mut index = match index.as_op() {
+        Some((Op::Cast, [narrow])) if narrow.ty().is_integer() => narrow,
+        _ => index,
+    };
+    loop {
+        index = match index.as_op() {
+            Some((Op::Add | Op::Sub, [a, b])) if is_steady(kernel, b, inner, outer) => a,
+            Some((Op::Add, [a, b])) if is_steady(kernel, a, inner, outer) => b,
+            _ => return index.as_load().cloned(),
+        };
+    }
+}

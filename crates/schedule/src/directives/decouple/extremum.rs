@@ -1,0 +1,289 @@
+//! A largest or smallest value that is picked by `if`, and what is kept with it, such as its place.
+//!
+//! `if e > top { top = e }` becomes a `max` that passes over NaN. If the `if` stores more, the loop notes each turn's
+//! largest value. A second loop finds the turn that wins, and that turn alone is then run as it was written.
+//!
+//! ```text
+//! for t { for i {                   for t { each[t] = max(x[t, i] for i); best = max(best, each[t]) }
+//!     if x[t, i] > top {      =>    for t { if each[t] == best { first = min(first, t) } }
+//!         top = x[t, i]             for i { if x[first, i] > top { top = x[first, i]; at = i } }
+//!         at = i
+//! } } }
+//! ```
+//!
+//! The second loop compares stored values: computed again, one might be fused in another way and equal none.
+
+use loopglass_analysis::{Bounds, Scope, sites};
+use loopglass_ir::{Access, ArrayId, Expr, Kernel, Loop, Op, Scalar, Span, Stmt, StmtKind, VarKind, number, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Flaw, Form, is_steady};
+
+/// `if guard and value > top { top = value; .. }`, with any comparison for `>`.
+struct Pick<'a> {
+    guard: Expr,
+    value: &'a Expr,
+    compare: Op,
+    top: &'a Access,
+    then: &'a [Stmt],
+}
+
+fn pick(stmt: &Stmt, array: ArrayId) -> Option<Pick<'_>> {
+    let StmtKind::If { condition, then, otherwise, .. } = &stmt.kind else { return None };
+    let (guard, condition) = match condition.as_op() {
+        Some((Op::And, [guard, last])) => (guard.clone(), last),
+        _ => (Expr::bool(true), condition),
+    };
+    let (compare, [a, b]) = condition.as_op().filter(|_| otherwise.is_empty())? else { return None };
+    let flipped = [(Op::Gt, Op::Lt), (Op::Lt, Op::Gt), (Op::Ge, Op::Le), (Op::Le, Op::Ge)];
+    let flipped = flipped.into_iter().find(|pair| pair.0 == compare)?.1;
+    [(a, compare, b), (b, flipped, a)].into_iter().find_map(|(value, compare, top)| {
+        let top = top.as_load().filter(|top| top.array == array)?;
+        let takes = |stmt: &Stmt| {
+            matches!(&stmt.kind, StmtKind::Store { target, value: new } if target == top && new.unchecked() == value.unchecked())
+        };
+        then.iter().any(takes).then(|| Pick { guard: guard.clone(), value, compare, top, then })
+    })
+}
+
+/// The arrays whose value an `if` picks.
+pub fn picked(body: &[Stmt]) -> Vec<(ArrayId, Form)> {
+    let mut found = Vec::new();
+    walk::each(body, &mut |stmt| {
+        let StmtKind::If { then, .. } = &stmt.kind else { return };
+        let form = if then.len() > 1 { Form::Winner } else { Form::Extremum };
+        let stored = then.iter().filter_map(Stmt::target).map(|target| target.array);
+        found.extend(stored.filter(|&array| pick(stmt, array).is_some()).map(|array| (array, form)));
+    });
+    found
+}
+
+/// What all the picks of one loop have in common.
+struct Contest {
+    top: Access,
+    compare: Op,
+    /// `Max` or `Min`, and the value that loses to every other.
+    op: Op,
+    worst: Expr,
+    span: Span,
+}
+
+pub fn rewrite(
+    kernel: &mut Kernel,
+    stmt: Stmt,
+    scope: &Scope,
+    array: ArrayId,
+    strict: bool,
+) -> Result<Vec<Stmt>, Flaw> {
+    let Some(turns) = stmt.as_loop() else { return Ok(vec![stmt]) };
+    let mut picks = Vec::new();
+    walk::each(&turns.body, &mut |stmt| picks.extend(pick(stmt, array)));
+    let Some(first) = picks.first() else { return Ok(vec![stmt]) };
+    let op = if matches!(first.compare, Op::Gt | Op::Ge) { Op::Max } else { Op::Min };
+    let worst = Expr::constant(number::identity(op, kernel[array].ty));
+    let contest = Contest { top: first.top.clone(), compare: first.compare, op, worst, span: first.top.span };
+    check(kernel, turns, scope, &picks)?;
+
+    let mut out = Vec::new();
+    let best = contest.local(kernel, "best", &contest.worst, &mut out);
+    if first.then.len() > 1 {
+        contest.by_turns(kernel, stmt, scope, &best, &mut out)?;
+        return Ok(out);
+    }
+    if strict && kernel[array].ty.is_float() {
+        return Err((contest.span, "`max` and `min` tell -0 from +0, which --strict does not allow here".to_owned()));
+    }
+    let mut stmt = stmt;
+    stmt.blocks_mut().for_each(|body| contest.accumulate(kernel, body, &best, None));
+    // If no pick was reached, its element may not exist.
+    let reached = Expr::binary(Op::Ne, kernel.load(best.clone()), contest.worst);
+    let wins = reached.and(&Expr::binary(contest.compare, kernel.load(best.clone()), kernel.load(contest.top.clone())));
+    out.extend([stmt, Stmt::when(wins, vec![Stmt::store(contest.top, kernel.load(best))], contest.span)]);
+    Ok(out)
+}
+
+/// Checks that the last winner leaves no trace of those before it, and that nothing else in the loop sees them.
+fn check(kernel: &Kernel, turns: &Loop, scope: &Scope, picks: &[Pick]) -> Result<(), Flaw> {
+    let (first, all) = (&picks[0], sites(kernel, &turns.body, &scope.in_loop(turns)));
+    let is_alike =
+        |pick: &&Pick| (pick.top, pick.compare, pick.then.len(), 1) == (first.top, first.compare, 1, first.then.len());
+    if let Some(other) = picks[1..].iter().find(|pick| !is_alike(pick)) {
+        return Err((
+            other.top.span,
+            "a second `if` must compare in the same way, and neither may store more".to_owned(),
+        ));
+    }
+    let can_fail = |expr: &Expr| expr.any(&mut |part| matches!(part.as_op(), Some((Op::Checked(_), _))));
+    for stmt in first.then {
+        let (target, value) = match &stmt.kind {
+            StmtKind::Store { target, value } => (Some(target), value),
+            StmtKind::Let { value, .. } => (None, value),
+            _ => return Err((stmt.span, "only `let` and stores may stand in this `if`".to_owned())),
+        };
+        if can_fail(value) && (target != Some(first.top) || value.unchecked() != first.value.unchecked()) {
+            return Err((stmt.span, "this may fail for a value that is later beaten".to_owned()));
+        }
+        let Some(target) = target else { continue };
+        let name = &kernel[target.array].name;
+        let is_fixed = |site: &loopglass_analysis::Site| {
+            site.access.indices.iter().all(|index| is_steady(kernel, index, &site.scope, scope))
+        };
+        let Some(sites) = all.get(&target.array).filter(|sites| sites.iter().all(is_fixed)) else {
+            return Err((target.span, format!("all turns must store to one element of `{name}`, surely in range")));
+        };
+        let own = first.then.iter().filter_map(Stmt::target).filter(|own| own.array == target.array).count();
+        if sites.len() != if target.array == first.top.array { 2 * picks.len() } else { own } {
+            return Err((target.span, format!("the loop uses `{name}` elsewhere too")));
+        }
+    }
+    Ok(())
+}
+
+impl Contest {
+    /// Declares a scalar that starts at `first`.
+    fn local(&self, kernel: &mut Kernel, role: &str, first: &Expr, out: &mut Vec<Stmt>) -> Access {
+        let local = self.array(kernel, role, first.ty(), Vec::new(), out);
+        out.push(Stmt::store(local.clone(), first.clone()));
+        local
+    }
+
+    fn array(&self, kernel: &mut Kernel, role: &str, ty: Scalar, extents: Vec<Expr>, out: &mut Vec<Stmt>) -> Access {
+        let array = kernel.local(format!("{}_{role}", kernel[self.top.array].name), ty, extents, self.span);
+        out.push(Stmt::declare(array, self.span));
+        Access::new(array, Vec::new(), self.span)
+    }
+
+    /// Replaces each pick by an accumulation into `best`. `entered` learns whether any value was no NaN.
+    fn accumulate(&self, kernel: &mut Kernel, body: &mut Vec<Stmt>, best: &Access, entered: Option<&Access>) {
+        walk::expand(body, &mut |stmt, out| {
+            let Some(pick) = pick(&stmt, self.top.array) else { return out.push(stmt) };
+            let var = kernel.temp("candidate", pick.value.ty());
+            let (value, mut steps) = (kernel.read(var), vec![Stmt::bind(var, pick.value.clone(), stmt.span)]);
+            let counts = match value.ty().is_float() {
+                true => Expr::binary(self.compare, value.clone(), self.worst.clone()),
+                false => Expr::bool(true),
+            };
+            steps.push(update(kernel, best, self.op, counts.select(&value, &self.worst)));
+            steps.extend(entered.map(|entered| update(kernel, entered, Op::BitOr, counts)));
+            let steps = if pick.guard.is_true() { steps } else { vec![Stmt::when(pick.guard, steps, stmt.span)] };
+            out.extend(steps.into_iter().map(|step| Stmt { labels: stmt.labels.clone(), ..step }));
+        });
+    }
+
+    /// The three steps for an `if` that stores more than the value.
+    fn by_turns(
+        &self,
+        kernel: &mut Kernel,
+        mut stmt: Stmt,
+        scope: &Scope,
+        best: &Access,
+        out: &mut Vec<Stmt>,
+    ) -> Result<(), Flaw> {
+        let (span, Some(turns)) = (stmt.span, stmt.as_loop_mut()) else { return Ok(()) };
+        let (header, mut again) = (turns.around(Vec::new()), self.replay(kernel, turns, scope)?);
+        let Some(length) = Bounds::new(kernel, scope, &Scope::default(), &[]).highest(&header.trips()) else {
+            return Err((span, "no bound on this loop's length is known at launch".to_owned()));
+        };
+        let lengths = vec![length.greater(&Expr::int(0))];
+        // An equal value wins under `>=`, so a turn of nothing but NaN must be told from one of the worst value.
+        let ties_win = matches!(self.compare, Op::Ge | Op::Le);
+        let each = self.array(kernel, "each", self.worst.ty(), lengths.clone(), out);
+        let entries = ties_win.then(|| self.array(kernel, "entries", Scalar::Bool, lengths, out));
+
+        let (mut start, turn) = (Vec::new(), header.counter().minus(&header.start).over(&Expr::int(header.step)));
+        let own = self.local(kernel, "own", &self.worst, &mut start);
+        let entered = ties_win.then(|| self.local(kernel, "entered", &Expr::bool(false), &mut start));
+        self.accumulate(kernel, &mut turns.body, &own, entered.as_ref());
+        turns.body.splice(0..0, start);
+        for (all, own) in [(&each, &own)].into_iter().chain(entries.iter().zip(&entered)) {
+            turns.body.push(Stmt::store(all.at(vec![turn.clone()]), kernel.load(own.clone())));
+        }
+        turns.body.push(update(kernel, best, self.op, kernel.load(own)));
+        out.push(stmt);
+
+        let (op, nobody) = if ties_win == header.reverse { (Op::Min, i64::MAX) } else { (Op::Max, -1) };
+        let winner = self.local(kernel, "winner", &Expr::int(nobody), out);
+        let search = kernel.temp(format!("{}_search", kernel[self.top.array].name), Scalar::I64);
+        let noted = |all: &Access| kernel.load(all.at(vec![Expr::index(search)]));
+        let wins =
+            Expr::all([noted(&each).equals(&kernel.load(best.clone()))].into_iter().chain(entries.iter().map(noted)));
+        let step = update(kernel, &winner, op, wins.select(&Expr::index(search), &Expr::int(nobody)));
+        out.push(Stmt::repeat(Loop::upto(search, header.trips(), vec![step]), span));
+
+        let [won, var] = ["won", &kernel[header.var].name.clone()].map(|name| kernel.temp(name, Scalar::I64));
+        walk::substitute(&mut again, header.var, &Expr::index(var));
+        again.insert(0, Stmt::bind(var, header.start.plus(&Expr::index(won).scaled(header.step)), span));
+        let is_turn = Expr::int(0).at_most(&Expr::index(won)).and(&Expr::index(won).below(&header.trips()));
+        out.extend([Stmt::bind(won, kernel.load(winner), span), Stmt::when(is_turn, again, span)]);
+        Ok(())
+    }
+
+    /// The loop's body with the pick as its only effect, and with loops and locals of its own.
+    fn replay(&self, kernel: &mut Kernel, turns: &Loop, scope: &Scope) -> Result<Vec<Stmt>, Flaw> {
+        let written: Vec<ArrayId> = sites(kernel, &turns.body, scope).into_keys().collect();
+        let body = self.without_effects(&turns.body, &written);
+        let mut body = self.without_effects(&body, &[&written[..], &unread_locals(&body)].concat());
+        let mut stale = None;
+        walk::each_access(&body, &mut |access, writes| {
+            stale = stale.or((!writes && *access != self.top && written.contains(&access.array)).then_some(access));
+        });
+        if let Some(load) = stale {
+            let name = &kernel[load.array].name;
+            return Err((
+                load.span,
+                format!("the winning turn is run again, and the loop has changed `{name}` by then"),
+            ));
+        }
+        let mut copies = FxHashMap::default();
+        walk::each_mut(&mut body, &mut |stmt| match &mut stmt.kind {
+            StmtKind::Declare { array, .. } => {
+                *array = *copies.entry(*array).or_insert_with(|| kernel.add_array(kernel[*array].clone()));
+            }
+            StmtKind::For(inner) => {
+                let old = kernel[inner.var].clone();
+                let new = kernel.add_var(format!("{}_again", old.name), old.ty, VarKind::Local, old.span);
+                walk::substitute(&mut inner.body, std::mem::replace(&mut inner.var, new), &kernel.read(new));
+            }
+            _ => {}
+        });
+        walk::each_mut(&mut body, &mut |stmt| stmt.labels.clear());
+        walk::rewrite_accesses(&mut body, &mut |access| {
+            Some(Access { array: *copies.get(&access.array)?, ..access.clone() })
+        });
+        Ok(body)
+    }
+
+    fn without_effects(&self, body: &[Stmt], written: &[ArrayId]) -> Vec<Stmt> {
+        let keep = |stmt: &Stmt| {
+            let mut stmt = stmt.clone();
+            if pick(&stmt, self.top.array).is_some() {
+                return Some(stmt);
+            }
+            stmt.blocks_mut().for_each(|block| *block = self.without_effects(block, written));
+            let is_effect = matches!(stmt.kind, StmtKind::Print(_))
+                || stmt
+                    .declares()
+                    .or(stmt.target().map(|target| target.array))
+                    .is_some_and(|own| written.contains(&own));
+            let is_hollow =
+                stmt.blocks().next().is_some() && stmt.blocks().flatten().all(|own| own.defines().is_some());
+            (!is_effect && !is_hollow).then_some(stmt)
+        };
+        body.iter().filter_map(keep).collect()
+    }
+}
+
+/// The locals that are read only to update themselves.
+fn unread_locals(body: &[Stmt]) -> Vec<ArrayId> {
+    let (mut locals, mut read) = (Vec::new(), FxHashSet::default());
+    walk::each(body, &mut |stmt| {
+        locals.extend(stmt.declares());
+        let own = stmt.target().map(|target| target.array);
+        stmt.accesses(|access, _| read.extend((Some(access.array) != own).then_some(access.array)));
+    });
+    locals.into_iter().filter(|local| !read.contains(local)).collect()
+}
+
+fn update(kernel: &Kernel, target: &Access, op: Op, value: Expr) -> Stmt {
+    Stmt::store(target.clone(), Expr::binary(op, kernel.load(target.clone()), value))
+}

@@ -1,0 +1,85 @@
+//! `decouple`: rewrites a loop that hands a value from turn to turn, so that all it carries is an accumulation.
+//!
+//! It knows three ways to write one: an [`extremum`] picked by `if`, a total read from the [`previous`] element, and
+//! stores that [`append`] at a running count.
+
+pub mod append;
+mod extremum;
+mod previous;
+
+use loopglass_analysis::Scope;
+use loopglass_ir::{ArrayId, Diagnostic, Expr, Kernel, Loop, LoopRef, Named, Span, walk};
+use rustc_hash::FxHashSet;
+
+use crate::editor::{Editor, Outcome};
+use crate::prepare::is_plain;
+
+/// What a loop does with an array.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Extremum,
+    /// An extremum that is kept with something else, such as its place.
+    Winner,
+    Previous,
+    Append,
+}
+
+/// The arrays that look to be used in one of these ways. Only the directive's proof says whether they are.
+pub fn forms(turns: &Loop, scope: &Scope) -> Vec<(ArrayId, Form)> {
+    let (mut forms, mut own) = (extremum::picked(&turns.body), FxHashSet::default());
+    forms.extend(previous::totals(turns, scope).into_iter().map(|array| (array, Form::Previous)));
+    forms.extend(append::lists(turns, scope).into_iter().map(|array| (array, Form::Append)));
+    walk::each(&turns.body, &mut |stmt| own.extend(stmt.declares()));
+    forms.retain(|form| own.insert(form.0));
+    forms
+}
+
+pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
+    let (loops, strict, mut found, mut names) = (editor.find(at)?, editor.strict, false, Vec::new());
+    editor.replace(&loops, &mut |kernel, stmt, scope| {
+        let Some(turns) = stmt.as_loop() else { return Ok(vec![stmt]) };
+        let written: Vec<ArrayId> = loopglass_analysis::sites(kernel, &turns.body, scope).into_keys().collect();
+        names.extend(written.iter().map(|&array| kernel[array].name.clone()));
+        let Some(array) = written.into_iter().find(|&array| kernel[array].name == name.name) else {
+            return Ok(vec![stmt]);
+        };
+        if walk::breaks(&turns.body) {
+            return Err(crate::refusal::left_by_break(kernel, &stmt));
+        }
+        let is_marked = |own: &Loop| own.binding.is_some() || own.reduce.is_some() || !own.stages.is_empty();
+        if stmt.any(&mut |stmt| stmt.as_loop().is_some_and(is_marked)) {
+            return Err(Diagnostic::new("`decouple` must come before the `reduce`, `bind` and `stage` of its nest"));
+        }
+        found = true;
+        let refusal = Diagnostic::new(format!("`{}` cannot be decoupled at `{}`", name.name, at.name));
+        let outcome = match forms(turns, scope).into_iter().find(|form| form.0 == array).map(|form| form.1) {
+            Some(Form::Extremum | Form::Winner) => extremum::rewrite(kernel, stmt, scope, array, strict),
+            Some(Form::Previous) => Ok(previous::rewrite(kernel, stmt, scope, array)),
+            Some(Form::Append) => append::counter(kernel, turns, scope, array).map(|_| {
+                kernel.appended.push(array);
+                vec![stmt.clone()]
+            }),
+            None => {
+                return Err(refusal.label(name.span, "the loop uses it in none of these ways").note(format!(
+                    "`if e > {0} {{ {0} = e }}`, `{0}[i] = {0}[i - 1] + e`, or `{0}[count] = e; count += 1`",
+                    name.name
+                )));
+            }
+        };
+        outcome.map_err(|(span, why)| refusal.label(span, why))
+    })?;
+    if found {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!("`{}` writes nothing called `{}` that outlasts a turn", at.name, name.name))
+        .label(name.span, "not found")
+        .help(crate::refusal::suggest(&name.name, "arrays", names)))
+}
+
+/// The place that spoils a form, and how.
+type Flaw = (Span, String);
+
+/// Whether an expression that stands in `inner` has one value in all turns of the loop in `outer`, and cannot fail.
+fn is_steady(kernel: &Kernel, expr: &Expr, inner: &Scope, outer: &Scope) -> bool {
+    is_plain(expr) && !expr.any(&mut |part| part.as_var().is_some_and(|var| inner.defines_within(kernel, var, outer)))
+}
