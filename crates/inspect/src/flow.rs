@@ -96,6 +96,51 @@ impl Flow {
         of.body.iter().copied().filter(|&node| self.successors[node].iter().any(|&next| !of.contains(next)))
     }
 
+    /// Marks the instructions that can run after `from`, up to and with the first that `stops` on each path.
+    pub fn after(&self, from: usize, stops: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut seen = vec![false; self.successors.len()];
+        let mut work = self.successors[from].clone();
+        while let Some(node) = work.pop() {
+            if !std::mem::replace(&mut seen[node], true) && !stops(node) {
+                work.extend(&self.successors[node]);
+            }
+        }
+        seen
+    }
+
+    /// The instructions on every path from `from` to `to`.
+    pub fn unavoidable(&self, from: usize, to: usize) -> Vec<usize> {
+        let mut came_from = vec![None; self.successors.len()];
+        let mut work = vec![from];
+        while let Some(node) = work.pop() {
+            for &next in self.successors[node].iter().filter(|&&next| next != from) {
+                if came_from[next].is_none() {
+                    came_from[next] = Some(node);
+                    work.push(next);
+                }
+            }
+        }
+        let mut path: Vec<usize> = std::iter::successors(Some(to), |&node| came_from[node]).collect();
+        path.reverse();
+        let mut step_of = vec![None; self.successors.len()];
+        path.iter().enumerate().for_each(|(step, &node)| step_of[node] = Some(step));
+
+        // A step of one path is on all of them if no detour from an earlier step comes back after it.
+        let (mut seen, mut furthest, mut found) = (vec![false; step_of.len()], 0, vec![]);
+        for (step, &node) in path.iter().enumerate().filter(|_| path[0] == from) {
+            found.extend((furthest <= step).then_some(node));
+            work.extend(&self.successors[node]);
+            while let Some(next) = work.pop() {
+                match step_of[next] {
+                    Some(back) => furthest = furthest.max(back),
+                    None if !std::mem::replace(&mut seen[next], true) => work.extend(&self.successors[next]),
+                    None => {}
+                }
+            }
+        }
+        found
+    }
+
     /// Whether no turn of the loop can get round the instruction `at`.
     pub fn runs_every_turn(&self, of: &Loop, at: usize) -> bool {
         let mut seen = rustc_hash::FxHashSet::from_iter([at]);

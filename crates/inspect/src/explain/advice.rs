@@ -109,6 +109,16 @@ pub(super) fn of_object(verdict: &Verdict) -> Cause {
                  a short window of it, recompute its elements, or share it out among the threads of a warp."
             },
         ),
+        Reason::ArgumentCopy(callee) => cause(
+            "param_copy",
+            format!("a large argument is copied to the stack to be passed by value to {}", readable(callee)),
+            "Pass a `const` reference to where the value lies, or let the callee be inlined.",
+        ),
+        Reason::BlockCopy => cause(
+            "loop_not_unrolled",
+            "a large local variable is copied or cleared as a whole, which the compiler does in a loop of its own",
+            "Use a reference in place of the copy, or copy only the elements that are used, under `#pragma unroll`.",
+        ),
         Reason::Volatile => cause(
             "volatile",
             "a local variable is `volatile`, so each of its reads and writes goes to memory",

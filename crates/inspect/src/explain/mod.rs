@@ -9,6 +9,7 @@ mod advice;
 mod exits;
 mod notes;
 mod objects;
+mod overlay;
 mod program;
 mod values;
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::overlay;
 use super::values::{Slice, Values, carried};
 use crate::flow::Loop;
 use crate::ptx::{self, Chain, Instruction};
@@ -24,6 +25,10 @@ pub(super) enum Reason<'a> {
     RuntimeIndex(Index),
     EarlyExit,
     LoopNotUnrolled,
+    /// It is filled by a loop of the compiler's own, only to be passed by value to this function.
+    ArgumentCopy(&'a str),
+    /// It is copied or cleared as a whole, by a loop of the compiler's own.
+    BlockCopy,
     Volatile,
     Unexplained,
 }
@@ -63,14 +68,15 @@ pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
     let count = values.objects.len();
     let mut accesses = vec![vec![]; count];
     let mut reasons: Vec<Vec<(Reason, usize)>> = vec![vec![]; count];
-    let mut indexings: FxHashMap<&str, Vec<(Reason, Option<usize>)>> = FxHashMap::default();
+    let mut indexings: FxHashMap<_, Vec<(Reason, Option<usize>)>> = FxHashMap::default();
 
     for (at, instruction) in values.function.instructions.iter().enumerate() {
         if let Some((base, offset)) = instruction.address().filter(|_| !instruction.has("param")) {
             for object in values.objects_at(base, offset) {
                 accesses[object].push(at);
                 reasons[object].extend(instruction.has("volatile").then_some((Reason::Volatile, at)));
-                let found = indexings.entry(base).or_insert_with(|| indexing(values, base));
+                let found = (indexings.entry((base, values.reaching(base, at))))
+                    .or_insert_with(|| indexing(values, &values.slice_at(base, at)));
                 reasons[object].extend(found.iter().map(|(reason, blamed)| (reason.clone(), blamed.unwrap_or(at))));
             }
         }
@@ -88,7 +94,9 @@ pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
         }
     }
 
-    let verdicts = values.objects.iter().zip(accesses).zip(reasons).map(|((object, accesses), mut reasons)| {
+    let all = values.objects.iter().zip(accesses).zip(reasons);
+    let variables = all.flat_map(|((object, accesses), reasons)| overlay::split(values, object, accesses, reasons));
+    let verdicts = variables.map(|overlay::Variable { object, bytes, accesses, mut reasons }| {
         let stored_from =
             |test: &dyn Fn(&Instruction) -> bool| accesses.iter().any(|&at| is_filled_by(values, at, test));
         let copies_parameter = object.is_parameter || stored_from(&|load| loads_aggregate(values, load, object.bytes));
@@ -96,6 +104,7 @@ pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
         if stored_from(&|load| root(values, load).is_some_and(|table| table.contains("i2opi"))) {
             reasons = accesses.iter().map(|&at| (Reason::MathSlowPath, at)).collect();
         }
+        blame_copies(values, &accesses, &mut reasons);
         let mut reason = reasons.iter().map(|(reason, _)| reason).min().cloned().unwrap_or(Reason::Unexplained);
         let mut blamed: Vec<usize> = reasons.iter().filter(|(other, _)| *other == reason).map(|&(_, at)| at).collect();
         if reason == Reason::PointerChoice {
@@ -105,9 +114,45 @@ pub(super) fn judge<'a>(values: &Values<'_, 'a>) -> Vec<Verdict<'a>> {
         if copies_parameter && matches!(reason, Reason::RuntimeIndex(_)) {
             reason = Reason::ParamCopy;
         }
-        Verdict { reason, blamed, accesses, bytes: object.bytes, copies_parameter }
+        Verdict { reason, blamed, accesses, bytes, copies_parameter }
     });
     verdicts.filter(|verdict| !verdict.accesses.is_empty() || !verdict.blamed.is_empty()).collect()
+}
+
+/// Tells the loops in which the compiler copies or clears a whole variable from those that the source has.
+fn blame_copies<'a>(values: &Values<'_, 'a>, accesses: &[usize], reasons: &mut [(Reason<'a>, usize)]) {
+    let all = &values.function.instructions;
+    let has_lines = all.iter().any(|instruction| !instruction.chain.is_empty());
+    let call = std::cell::LazyCell::new(|| only_an_argument(values, accesses));
+    for (reason, at) in reasons.iter_mut().filter(|(reason, _)| *reason == Reason::LoopNotUnrolled) {
+        let only_copies = |i: &Instruction| {
+            let moves = matches!(i.operation(), "ld" | "st" | "mov" | "cvt" | "cvta" | "setp" | "bra");
+            i.chain.is_empty() && (moves || matches!(i.operation(), "add" | "shl") && !i.opcode.contains(".f"))
+        };
+        if values.flow.loop_at(*at).is_some_and(|around| around.body.iter().all(|&at| only_copies(&all[at]))) {
+            match *call {
+                Some((call, callee)) => (*reason, *at) = (Reason::ArgumentCopy(callee), call),
+                None if has_lines => *reason = Reason::BlockCopy,
+                None => {}
+            }
+        }
+    }
+}
+
+/// The call and its callee, if all that these accesses load goes into the arguments of calls.
+fn only_an_argument<'a>(values: &Values<'_, 'a>, accesses: &[usize]) -> Option<(usize, &'a str)> {
+    let all = &values.function.instructions;
+    let stores = (0..all.len()).filter(|&at| all[at].operation() == "st" && all[at].has("param"));
+    let stored = |at: usize| all[at].operands.iter().skip(1).flat_map(|operand| ptx::names(operand));
+    let passed: FxHashMap<usize, usize> = stores
+        .flat_map(|store| values.slice(stored(store), false).inputs.into_iter().map(move |load| (load, store)))
+        .collect();
+    let loads = accesses.iter().filter(|&&at| all[at].operation() == "ld");
+    let first = loads.map(|load| passed.get(load).copied()).min()??;
+    match escape(values, first) {
+        (Reason::Passed(callee), call) => Some((call, callee)),
+        _ => None,
+    }
 }
 
 /// Where the pointer that the store at `at` writes goes.
@@ -179,19 +224,22 @@ fn chosen_between(values: &Values<'_, '_>, at: usize, elements: &[bool]) -> Vec<
     };
     let is_indexing = || {
         objects.iter().all(|&object| elements[object])
-            || objects.len() > 2 && indexing(values, result).iter().any(|(reason, _)| *reason == Reason::EarlyExit)
+            || objects.len() > 2
+                && indexing(values, &values.slice([result], false))
+                    .iter()
+                    .any(|(reason, _)| *reason == Reason::EarlyExit)
     };
     if mixes || objects.len() > 1 && !is_indexing() { objects } else { vec![] }
 }
 
-/// What keeps the address in `base` from being a constant, with the instruction to blame if that is not the access.
-fn indexing<'a>(values: &Values<'_, 'a>, base: &'a str) -> Vec<(Reason<'a>, Option<usize>)> {
-    let slice = values.slice([base], false);
+/// What keeps an address from being a constant, with the instruction to blame if that is not the access.
+fn indexing<'a>(values: &Values<'_, 'a>, slice: &Slice<'a>) -> Vec<(Reason<'a>, Option<usize>)> {
     if let Some(index) = slice.inputs.iter().map(|&at| input_kind(values.at(at))).min() {
         return vec![(Reason::RuntimeIndex(index), None)];
     }
     let steps: Vec<(&str, usize)> = (slice.merged.iter())
         .flat_map(|&name| values.definitions(name).iter().map(move |&at| (name, at)))
+        .filter(|(_, at)| slice.definitions.contains(at))
         .filter(|&(name, at)| values.flow.loop_at(at).is_some() && values.depends_on(at, name))
         .collect();
     let joins: Vec<&str> =
@@ -201,7 +249,10 @@ fn indexing<'a>(values: &Values<'_, 'a>, base: &'a str) -> Vec<(Reason<'a>, Opti
 
     let reason = if let Some(index) = steps.iter().filter_map(|&(_, at)| unknown_count(values, at)).min() {
         Reason::RuntimeIndex(index)
-    } else if let Some(blamed) = first_match(values, &joins, &slice).filter(|_| steps.is_empty()) {
+    } else if let Some(name) = set_in_every_turn(values, &joins).filter(|_| steps.is_empty()) {
+        let counts = values.definitions(name).iter().any(|&at| values.depends_on(at, name));
+        Reason::RuntimeIndex(if counts { Index::Counter } else { Index::Condition })
+    } else if let Some(blamed) = first_match(values, &joins, slice).filter(|_| steps.is_empty()) {
         return blamed.into_iter().map(|at| (Reason::EarlyExit, Some(at))).collect();
     } else if chooses || joins.iter().any(|&name| !is_one_value(values, name)) {
         Reason::RuntimeIndex(Index::Condition)
@@ -235,6 +286,21 @@ fn unknown_count(values: &Values, at: usize) -> Option<Index> {
     let (known, unknown): (Vec<&str>, Vec<&str>) =
         conditions.partition(|&condition| values.slice([condition], true).inputs.is_empty());
     (!unknown.is_empty()).then_some(if known.is_empty() { Index::Counter } else { Index::Search })
+}
+
+/// The register among `joins` that an unrolled loop sets under a condition, if that loop runs to its end.
+///
+/// The paths then meet again after every turn, where those of a loop that is left early meet only after the last.
+fn set_in_every_turn<'a>(values: &Values, joins: &[&'a str]) -> Option<&'a str> {
+    let name = joins.iter().copied().max_by_key(|name| values.definitions(name).len())?;
+    // The first may be a default, and the second that of a first turn, which always runs.
+    let [_, start, later @ ..] = values.definitions(name) else { return None };
+    let end = values.function.instructions.iter().rposition(|instruction| instruction.operation() == "ret")?;
+    let mut meetings = values.flow.unavoidable(*start, end);
+    meetings.sort_unstable();
+    let meet =
+        |pair: &&[usize]| meetings.get(meetings.partition_point(|&at| at <= pair[0])).is_some_and(|&at| at < pair[1]);
+    (later.windows(2).filter(meet).count() * 2 > later.len().saturating_sub(1)).then_some(name)
 }
 
 /// Recognises what is left of an unrolled loop that stops at its first match, and returns the instructions to blame.

@@ -1,7 +1,9 @@
 //! Where the values in one PTX function come from, and which of them point into its local memory.
 //!
-//! The analysis ignores the order of instructions. That loses little, because compilers give each register one
-//! definition except where branches or the turns of a loop meet.
+//! Compilers give each register one definition except where branches or the turns of a loop meet, so most of the analysis
+//! ignores the order of instructions. An address is followed in order, since its register may later be a loop's pointer.
+
+use std::cell::RefCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,7 +28,12 @@ pub(super) struct Values<'f, 'a> {
     /// The names that stand for a depot as a whole, such as `%SP`.
     depots: FxHashMap<&'a str, &'a str>,
     pointers: FxHashMap<&'a str, Vec<usize>>,
+    /// The instructions that may read a value, for the registers that have several.
+    readers: RefCell<FxHashMap<Definition, FxHashSet<usize>>>,
 }
+
+/// An instruction, and the position of one of its results.
+type Definition = (usize, Option<usize>);
 
 /// What a value depends on.
 #[derive(Default)]
@@ -37,6 +44,8 @@ pub(super) struct Slice<'a> {
     pub selects: Vec<usize>,
     /// The registers with several definitions.
     pub merged: Vec<&'a str>,
+    /// All the instructions that compute it.
+    pub definitions: FxHashSet<usize>,
 }
 
 impl<'f, 'a> Values<'f, 'a> {
@@ -52,6 +61,7 @@ impl<'f, 'a> Values<'f, 'a> {
             definitions,
             depots: FxHashMap::default(),
             pointers: FxHashMap::default(),
+            readers: RefCell::default(),
         };
         values.find_objects();
         values.follow_pointers();
@@ -64,6 +74,44 @@ impl<'f, 'a> Values<'f, 'a> {
 
     pub fn definitions(&self, name: &str) -> &[usize] {
         self.definitions.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The definitions of `name` whose values the instruction at `at` may read.
+    pub fn reaching(&self, name: &'a str, at: usize) -> Vec<usize> {
+        let all = self.definitions(name);
+        if all.len() < 2 {
+            return all.to_vec();
+        }
+        let readers = |definition| {
+            let overwrites = |other| self.at(other).guard.is_none() && all.binary_search(&other).is_ok();
+            let live = self.flow.after(definition, overwrites);
+            let reads = |&other: &usize| self.at(other).operands.iter().any(|operand| operand.contains(name));
+            (0..live.len()).filter(|&other| live[other]).filter(reads).collect()
+        };
+        let mut known = self.readers.borrow_mut();
+        let reaches = |&from: &usize| {
+            let result = self.at(from).results().position(|result| result == name);
+            known.entry((from, result)).or_insert_with(|| readers(from)).contains(&at)
+        };
+        all.iter().copied().filter(reaches).collect()
+    }
+
+    /// Where in its depot the access at `at` lies, if that is a plain constant.
+    pub fn fixed_offset(&self, mut at: usize) -> Option<i64> {
+        const MOST_STEPS: usize = 16;
+        let (mut name, mut offset) = self.at(at).address()?;
+        for _ in 0..MOST_STEPS {
+            if self.depots.contains_key(name) {
+                return Some(offset);
+            }
+            [at] = self.reaching(name, at)[..].try_into().ok()?;
+            match (self.at(at).operation(), &self.at(at).operands[..]) {
+                ("mov" | "cvta", [_, source]) => name = source,
+                ("add", [_, source, step]) => (name, offset) = (source, offset.checked_add(ptx::integer(step)?)?),
+                _ => return None,
+            }
+        }
+        None
     }
 
     fn find_objects(&mut self) {
@@ -142,18 +190,26 @@ impl<'f, 'a> Values<'f, 'a> {
 
     /// Follows a value back through all that computes it. A select's condition is followed only if `conditions`.
     pub fn slice(&self, names: impl IntoIterator<Item = &'a str>, conditions: bool) -> Slice<'a> {
+        self.follow(names.into_iter().map(|name| (name, None)).collect(), conditions)
+    }
+
+    /// As `slice`, for the value that `name` has at the instruction `at`.
+    pub fn slice_at(&self, name: &'a str, at: usize) -> Slice<'a> {
+        self.follow(vec![(name, Some(at))], false)
+    }
+
+    fn follow(&self, mut work: Vec<(&'a str, Option<usize>)>, conditions: bool) -> Slice<'a> {
         let mut slice = Slice::default();
-        let mut seen = FxHashSet::default();
-        let mut work: Vec<&str> = names.into_iter().collect();
-        while let Some(name) = work.pop() {
-            if !seen.insert(name) {
-                continue;
-            }
-            let definitions = self.definitions(name);
-            if definitions.len() > 1 {
+        let mut merged = FxHashSet::default();
+        while let Some((name, reader)) = work.pop() {
+            let definitions = reader.map_or_else(|| self.definitions(name).to_vec(), |at| self.reaching(name, at));
+            if definitions.len() > 1 && merged.insert(name) {
                 slice.merged.push(name);
             }
-            for &at in definitions {
+            for at in definitions {
+                if !slice.definitions.insert(at) {
+                    continue;
+                }
                 let instruction = self.at(at);
                 let is_select = instruction.operation() == "selp";
                 let operands =
@@ -166,7 +222,7 @@ impl<'f, 'a> Values<'f, 'a> {
                     slice.inputs.push(at);
                 } else {
                     slice.selects.extend(is_select.then_some(at));
-                    work.extend(sources());
+                    work.extend(sources().map(|name| (name, reader.and(Some(at)))));
                 }
             }
         }
