@@ -64,8 +64,8 @@ impl Comparison {
         let mut new: Vec<Option<Profile>> = summarise(new).into_iter().map(Some).collect();
         let is_single = old.len() == 1 && new.len() == 1;
         let keys: [&dyn Fn(&Profile) -> String; 7] = [
-            &|p| format!("{:?}", (&p.name, &p.within, p.grid, p.block, &p.device)),
-            &|p| format!("{:?}", (&p.name, &p.within, p.grid, p.block)),
+            &|p| format!("{:?}", (&p.name, &p.within, p.grid, p.block, p.sizes, &p.device)),
+            &|p| format!("{:?}", (&p.name, &p.within, p.grid, p.block, p.sizes)),
             &|p| format!("{:?}", (&p.name, &p.within)),
             &|p| p.name.clone(),
             // Two profilers spell one kernel differently.
@@ -107,7 +107,8 @@ pub(crate) fn halves(measurements: &[Measurement]) -> Option<[Vec<Measurement>; 
     let mut seen = FxHashMap::<_, (usize, Option<usize>)>::default();
     for m in measurements {
         let (side, table) = seen.entry((&m.kernel, &m.within, &m.metric, &m.unit)).or_insert((usize::MAX, None));
-        if *side == usize::MAX || m.launch.is_none() || *table != m.table {
+        // A summary names a kernel once, unless it has cropped two names to the same text.
+        if *side == usize::MAX || m.launch.is_none() && !m.kernel.ends_with('⋯') || *table != m.table {
             (*side, *table) = (side.wrapping_add(1), m.table);
         }
         sides.get_mut(*side)?.push(Measurement { kernel_id: None, ..m.clone() });

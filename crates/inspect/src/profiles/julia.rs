@@ -1,26 +1,30 @@
 //! The tables of `CUDA.@profile`: the summary in its old and new forms, and the trace.
 
+use rustc_hash::FxHashSet;
+
 use super::number::{Amount, Habit, Notation, count, extents, unit_of, whole};
 use super::sheet::{Row, Sheet};
-use super::{Found, Line, is_api_call};
+use super::{Found, Line, api};
 use crate::report::Measurement;
 
 pub(super) fn read(lines: &[Line], found: &mut Found) {
-    let (mut tables, mut on_device, mut reading) = (Vec::<Sheet>::new(), true, false);
+    let (mut tables, mut on_device, mut reading) = (Vec::<(Sheet, bool)>::new(), true, false);
+    let mut headed = false;
     for line in lines {
         let text = line.text.trim();
         if text.contains("-side activity") || text.starts_with("NVTX ranges") {
-            (on_device, reading) = (text.contains("Device-side"), false);
+            (on_device, reading, headed) = (text.contains("Device-side"), false, true);
         } else if text.starts_with('└') {
-            (on_device, reading) = (true, false);
+            (on_device, reading, headed) = (true, false, false);
         } else if on_device && text.contains('│') {
             let inner = text.trim_start_matches('│').trim_end_matches('│');
             let mut cells: Vec<String> = inner.split('│').map(|cell| cell.trim().to_owned()).collect();
-            if cells.iter().any(|cell| cell == "Time (%)") || cells.starts_with(&["ID".into(), "Start".into()]) {
+            let has = |title: &str| cells.iter().any(|cell| cell == title);
+            if has("Time (%)") || has("Calls") && has("Total time") || has("ID") && has("Start") || has("Regs") {
                 cells.iter_mut().for_each(|title| title.truncate(title.trim_end_matches(['⋯', ' ']).len()));
-                tables.push(Sheet { line: line.number, header: cells, rows: vec![] });
+                tables.push((Sheet { line: line.number, header: cells, rows: vec![] }, headed));
                 reading = true;
-            } else if let Some(table) = tables.last_mut().filter(|_| reading && !cells[0].contains('⋮')) {
+            } else if let Some((table, _)) = tables.last_mut().filter(|_| reading && !cells[0].contains('⋮')) {
                 if text.starts_with('│') && !text.ends_with(['│', '⋯']) {
                     cells.pop();
                 }
@@ -28,15 +32,21 @@ pub(super) fn read(lines: &[Line], found: &mut Found) {
             }
         }
     }
-    tables.iter().for_each(|table| read_table(table, found));
+    tables.iter().for_each(|(table, headed)| read_table(table, *headed, found));
 }
 
-fn read_table(table: &Sheet, found: &mut Found) {
+const TITLES: &str = "Time (%),Total time,Time,Duration,Calls,Avg time,Min time,Max time,Time distribution,Name,ID,Start,\
+    Device,Stream,Threads,Blocks,Regs,Shared Mem,Local Mem,SSMem,DSMem,Size,Throughput,Details,";
+
+/// `headed` if a heading says that the table is of the device's work.
+fn read_table(table: &Sheet, headed: bool, found: &mut Found) {
     let Some(name) = table.column(&["Name"]) else {
         return found
             .doubts
             .raise(table.line, "starts a table whose names were cropped off; print it in a wider terminal");
     };
+    table.vouch_for_titles(TITLES, |_| true, found);
+    let (names, mut cropped) = (api::Table::of(table.cells(&[Some(name)])), FxHashSet::default());
     let is_trace = table.has(&["Start"]);
     let times = [&["Total time", "Time", "Duration"][..], &["Avg time"], &["Min time"], &["Max time"], &["Time (%)"]]
         .map(|titles| table.column(titles));
@@ -49,18 +59,23 @@ fn read_table(table: &Sheet, found: &mut Found) {
         if kernel.is_empty() {
             found.doubts.cut(row.line);
             continue;
-        } else if kernel.starts_with('[') || is_api_call(kernel) {
+        } else if kernel.starts_with('[') || !headed && names.is_call(kernel, row.line, found) {
             found.copies += usize::from(kernel.starts_with('['));
             continue;
         }
-        let mut of = Measurement { kernel: kernel.replace(" ⋯", "⋯"), ..Measurement::default() };
+        let mut of =
+            Measurement { kernel: kernel.replace(" ⋯", "⋯"), table: Some(table.line), ..Measurement::default() };
+        if !is_trace && kernel.ends_with('⋯') && !cropped.insert(kernel) {
+            let what = "has a name that is cropped to the same as another's, so `diff` pairs them by their order";
+            found.doubts.raise(row.line, what);
+        }
         let [total, mean, min, max, share] = times.map(|at| notation.amount(row.at(at), "", row.line, found));
         let Some(total) = total.filter(|total| total.unit == "s") else {
             found.doubts.raise(row.line, "has no time with a known unit, and is left out");
             continue;
         };
         if is_trace {
-            (of.calls, of.table, of.launch) = (Some(1), Some(table.line), Some(row.line));
+            (of.calls, of.launch) = (Some(1), Some(row.line));
             (of.grid, of.block) = (row.read(blocks, extents, found), row.read(threads, extents, found));
             of.device = Some(cell(row, "Device")).filter(|device| !device.is_empty());
             found.add(&of, "duration", total);

@@ -15,6 +15,7 @@
 //! A reader keeps each figure under the name that its profiler printed. It takes no figure that is garbled or that a
 //! paste may have cut short, and says so in a note. Copies and API calls are not kernels, and give no measurements.
 
+mod api;
 mod chrome;
 mod compare;
 mod diagnose;
@@ -147,12 +148,6 @@ impl Found {
         }
         self.report
     }
-}
-
-/// Whether a row of a table that has lost its heading is a call of CUDA's API.
-fn is_api_call(name: &str) -> bool {
-    let rest = name.strip_prefix("cuda").or(name.strip_prefix("cu")).unwrap_or("");
-    rest.starts_with(|c: char| c.is_ascii_uppercase()) && rest.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// The words of a line, each with its byte offset.

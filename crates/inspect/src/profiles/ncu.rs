@@ -7,6 +7,11 @@ use crate::report::Measurement;
 
 pub(super) const DEVICE_NAME: &str = "device__attribute_display_name";
 
+const TITLES: &str = "ID,Process ID,Process Name,Host Name,Kernel Name,Kernel Time,Original Kernel Name,Function Name,\
+    Mangled Name,Demangled Name,Context,Stream,Block Size,Grid Size,Device,CC,Invocations,Section Name,Body Item Label,\
+    Metric Name,Metric Unit,Metric Value,Minimum,Maximum,Average,Rule Name,Rule Type,Rule Description,\
+    Estimated Speedup Type,Estimated Speedup";
+
 pub(super) fn read(sheets: &mut [Sheet], found: &mut Found) {
     for sheet in sheets.iter_mut().filter(|sheet| sheet.has(&["Kernel Name"])) {
         if sheet.has(&["Metric Name"]) { details(sheet, found) } else { raw(sheet, found) }
@@ -65,6 +70,8 @@ fn details(sheet: &Sheet, found: &mut Found) {
     if values[0].is_none() {
         return found.doubts.raise(sheet.line, "is a header of Nsight Compute's without a column of values");
     }
+    // The columns of NVTX ranges have their fields in their titles.
+    sheet.vouch_for_titles(TITLES, |at| !sheet.header[at].contains(':'), found);
     let notation = Notation::of(sheet.cells(&values).map(aggregate), Habit::Groups);
     let first = found.report.measurements.len();
     for row in &sheet.rows {
@@ -132,6 +139,9 @@ fn raw(sheet: &mut Sheet, found: &mut Found) {
     if !columns.is_empty() && units.iter().all(String::is_empty) && !sheet.rows.is_empty() {
         found.doubts.raise(sheet.line, "has no row of units under it, so its times and sizes cannot be converted");
     }
+    let has_figures = |at| sheet.cells(&[Some(at)]).any(is_number) || !units[at].is_empty();
+    let is_other = |title: &str| !is_metric(title) && is_figure(title) && !title.contains(':');
+    sheet.vouch_for_titles(TITLES, |at| is_other(&sheet.header[at]) && has_figures(at), found);
     let notation = Notation::of(sheet.cells(&columns).map(aggregate), Habit::Groups);
     for row in &sheet.rows {
         let Some(of) = identity.launch(sheet, row, found) else { continue };

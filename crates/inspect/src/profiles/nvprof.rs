@@ -2,28 +2,54 @@
 
 use super::number::{self, Habit, Notation, is_number, whole};
 use super::sheet::{Row, Sheet};
-use super::{Found, Line, UNNAMED, is_api_call};
+use super::{Found, Line, UNNAMED, api};
 use crate::printed::{is_absent, is_figure_like};
 use crate::report::Measurement;
+
+const TRACE_TITLES: &str = "Start,Duration,Grid X,Grid Y,Grid Z,Block X,Block Y,Block Z,Registers Per Thread,Static SMem,\
+    Dynamic SMem,Size,Throughput,SrcMemType,DstMemType,Device,Context,Stream,Src Dev,Src Ctx,Dst Dev,Dst Ctx,Name,\
+    Correlation ID,Unified Memory,Virtual Address,ID,Parent ID,Parent Block X,Parent Block Y,Parent Block Z";
+
+/// The titles that give a table away, and those that it cannot be read without.
+const FORMS: [(&[&str], &[&str]); 3] = [
+    (&["Time(%)"], &["Calls", "Name", "Time"]),
+    (&["Block X"], &["Start", "Duration", "Grid X"]),
+    (&["Min", "Max", "Metric Name"], &["Kernel", "Invocations", "Avg"]),
+];
 
 pub(super) fn read(lines: &[Line], csv: &mut [Sheet], found: &mut Found) {
     let mut printed = super::nvprof_text::sheets(lines, found);
     let mut all: Vec<&mut Sheet> = csv.iter_mut().chain(&mut printed).collect();
     all.sort_by_key(|sheet| sheet.line);
     let context = Context::of(lines);
+    let mut previous = 0;
     for sheet in all {
         let heading = context[..context.partition_point(|heading| heading.line <= sheet.line)]
             .last()
             .cloned()
             .unwrap_or_default();
+        // A paste may have lost the heading of a second table.
+        let is_first = std::mem::replace(&mut previous, sheet.line) < heading.line;
+        let heading = Context { is_gpu: heading.is_gpu && is_first, ..heading };
+        let vouch = |known: &str| sheet.vouch_for_titles(known, |_| true, found);
         if sheet.has(&["Calls", "Name"]) && sheet.column(&["Time", "Avg"]).is_some() {
-            summary(sheet, &heading, found);
+            vouch("Type,Time(%),Time,Calls,Avg,Min,Max,Name");
+            let next = context.iter().find(|next| next.line > sheet.line && next.is_api);
+            summary(sheet, &heading, next.map_or(usize::MAX, |next| next.line), found);
         } else if sheet.has(&["Start", "Duration", "Grid X"]) {
+            vouch(TRACE_TITLES);
             trace(sheet, found);
         } else if sheet.has(&["Kernel", "Invocations", "Avg"]) {
+            vouch("Device,Kernel,Invocations,Metric Name,Metric Description,Event Name,Min,Max,Avg,Total");
             metrics(sheet, found);
         } else if sheet.has(&["Device", "Stream", "Kernel"]) {
             metric_trace(sheet, found);
+        } else if let Some((_, needed)) = FORMS.iter().find(|(marks, _)| sheet.has(marks))
+            && let Some(title) = needed.iter().find(|title| !sheet.has(&[title]))
+        {
+            found
+                .doubts
+                .raise(sheet.line, format!("is a header of nvprof's without `{title}`, so its table is left out"));
         }
     }
 }
@@ -35,6 +61,8 @@ struct Context {
     device: Option<String>,
     range: Option<String>,
     is_api: bool,
+    /// Older releases head the GPU's work so, and have no column for the type.
+    is_gpu: bool,
 }
 
 impl Context {
@@ -47,6 +75,7 @@ impl Context {
                 (Some(name), _) => Some(Context { device: device(name), ..next }),
                 (_, Some(name)) => Some(Context { range: Some(name.to_owned()), ..next }),
                 _ if said.starts_with("API calls") => Some(Context { is_api: true, ..next }),
+                _ if said.starts_with("Profiling result") => Some(Context { is_gpu: true, ..next }),
                 _ => said.starts_with("Profiling").then_some(next),
             });
         }
@@ -66,14 +95,20 @@ fn device(name: &str) -> Option<String> {
 
 const NO_UNIT: &str = "has a figure without a unit, and the row of units is missing, so that figure is left out";
 
-fn summary(sheet: &mut Sheet, heading: &Context, found: &mut Found) {
+/// The rows from the line `api_from` on are API calls that have lost their header.
+fn summary(sheet: &mut Sheet, heading: &Context, api_from: usize, found: &mut Found) {
     let [kind, name, calls, share] = ["Type", "Name", "Calls", "Time(%)"].map(|title| sheet.column(&[title]));
     let times = ["Time", "Avg", "Min", "Max"].map(|title| sheet.column(&[title]));
     let units = sheet.take_units(name);
     let notation = Notation::of(sheet.cells(&times).chain(sheet.cells(&[share])), Habit::Decimals);
+    let table = api::Table::of(sheet.cells(&[name]));
     for row in &sheet.rows {
         let (name, kind) = (row.at(name), row.at(kind));
-        let on_gpu = if kind.is_empty() { !heading.is_api && !is_api_call(name) } else { kind.starts_with("GPU") };
+        let on_gpu = match kind {
+            "" if heading.is_api || row.line > api_from => false,
+            "" => heading.is_gpu || !table.is_call(name, row.line, found),
+            kind => kind.starts_with("GPU"),
+        };
         if !on_gpu || !is_figure_like(row.at(calls)) && !is_figure_like(row.at(times[0])) {
             continue;
         } else if name.is_empty() {

@@ -51,6 +51,18 @@ impl Sheet {
         titles.iter().all(|title| self.column(&[title]).is_some())
     }
 
+    /// Raises a doubt for each column whose title is none of `known`, which commas separate, and that `matters` accepts.
+    pub fn vouch_for_titles(&self, known: &str, matters: impl Fn(usize) -> bool, found: &Found) {
+        let is_known = |title: &str| known.split(',').any(|own| title.replace('_', " ").eq_ignore_ascii_case(own));
+        for (at, title) in self.header.iter().enumerate() {
+            let is_used = || self.rows.iter().any(|row| !row.at(Some(at)).is_empty());
+            if !is_known(title) && is_used() && matters(at) {
+                let title = crate::render::grid::elide(title, 40);
+                found.doubts.raise(self.line, format!("has a column `{title}`, which is unknown and is left out"));
+            }
+        }
+    }
+
     /// Takes off the row of units that may stand under the header. It has none of the cells in `key`.
     pub fn take_units(&mut self, key: Option<usize>) -> Vec<String> {
         let is_units = |row: &Row| row.at(key).is_empty() && !row.cells.iter().any(|cell| is_number(cell));
@@ -72,11 +84,12 @@ impl Sheet {
 }
 
 /// Titles of which every profiler's CSV header has two.
-const KNOWN: [&str; 13] = [
+const KNOWN: [&str; 14] = [
     "name",
     "kernel",
     "kernel name",
     "calls",
+    "time(%)",
     "start",
     "duration",
     "invocations",

@@ -30,7 +30,7 @@ pub(crate) fn counters() -> impl Iterator<Item = &'static Quantity> {
 /// The other metrics that are worth a line.
 pub(crate) fn others(profile: &Profile) -> impl Iterator<Item = &(String, String, f64)> {
     let is_said = |name: &str| match name {
-        "Block Size" | "Grid Size" | "Threads" => profile.grid.is_some(),
+        "Block Size" | "Grid Size" | "Threads" => profile.shown_grid().and(profile.shown_block()).is_some(),
         _ => ["alloc_share", "estimated_occupancy"].contains(&name),
     };
     profile.others.iter().filter(move |other| !is_said(&other.0))
@@ -175,8 +175,8 @@ pub(super) fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
             cell(max.map(|time| Unit::Seconds.show(time))),
             shown(profile, "allocated_total"),
             shown(profile, "allocated"),
-            shape(profile.grid),
-            shape(profile.block),
+            shape(profile.shown_grid()),
+            shape(profile.shown_block()),
             cell(profile.get("registers").map(|count| count as u64).or(built(|kernel| kernel.registers))),
             cell(shared(profile, record)),
             cell(built(|kernel| kernel.stack_bytes)),
@@ -195,8 +195,12 @@ pub(super) fn times(rows: &[(&Profile, &str)], kernels: &[Kernel]) -> Grid {
 pub(crate) fn distinctions(profiles: &[&Profile]) -> Vec<String> {
     let mut namesakes = rustc_hash::FxHashMap::<&str, Vec<&Profile>>::default();
     profiles.iter().for_each(|profile| namesakes.entry(&profile.name).or_default().push(profile));
-    let marks: [fn(&Profile) -> String; 4] =
-        [|p| cell(p.hardware()), |p| p.within.join("/"), |p| format!("{} of {}", shape(p.grid), shape(p.block)), file];
+    let marks: [fn(&Profile) -> String; 4] = [
+        |p| cell(p.hardware()),
+        |p| p.within.join("/"),
+        |p| format!("{} of {}", shape(p.shown_grid()), shape(p.shown_block())),
+        file,
+    ];
     let telling =
         |group: &Vec<&Profile>| marks.into_iter().find(|mark| group.iter().any(|p| mark(p) != mark(group[0])));
     let telling: rustc_hash::FxHashMap<_, _> = namesakes.iter().map(|(name, group)| (*name, telling(group))).collect();
@@ -212,7 +216,7 @@ pub(crate) fn counter_rows(profiles: &[&Profile], style: &Style) -> (Vec<Row>, S
     let mut rows: Vec<Row> = vec![
         ("device".into(), each(&|profile| cell(profile.hardware()))),
         ("file".into(), each(&if_varied(profiles, file))),
-        ("grid".into(), each(&if_varied(profiles, |profile| shape(profile.grid)))),
+        ("grid".into(), each(&if_varied(profiles, |profile| shape(profile.shown_grid())))),
     ];
     let is_timed = profiles.iter().all(|profile| profile.get("time").is_some());
     if is_timed && rows[0].1.iter().all(|device| *device == rows[0].1[0]) {

@@ -45,6 +45,9 @@ pub struct Profile {
     /// Where they wait, the worst first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub places: Vec<Place>,
+    /// The numbers of blocks and of threads, where the profiler gives those and not the extents.
+    #[serde(skip)]
+    pub(crate) sizes: Sizes,
     /// The positions of its hotspots in the report.
     #[serde(skip)]
     pub(crate) hotspots: Vec<usize>,
@@ -52,6 +55,11 @@ pub struct Profile {
     #[serde(skip)]
     pub(crate) others: Vec<(String, String, f64)>,
 }
+
+type Sizes = [Option<u64>; 2];
+
+/// The metrics that give each of those.
+const SIZE_METRICS: [[&str; 2]; 2] = [["Grid Size", "launch__grid_size"], ["Block Size", "launch__block_size"]];
 
 impl Profile {
     pub fn get(&self, quantity: &str) -> Option<f64> {
@@ -61,6 +69,15 @@ impl Profile {
     /// Its first finding, if the profile says how busy the GPU's units are. Without that a finding is only a sign.
     pub fn limit(&self) -> Option<&Finding> {
         self.findings.first().filter(|_| self.quantities.keys().any(|name| name.ends_with("_utilization")))
+    }
+
+    /// For a table, in which a launch whose extents are unknown stands with its number of blocks.
+    pub(crate) fn shown_grid(&self) -> Option<[u64; 3]> {
+        self.grid.or(self.sizes[0].map(|blocks| [blocks, 1, 1]))
+    }
+
+    pub(crate) fn shown_block(&self) -> Option<[u64; 3]> {
+        self.block.or(self.sizes[1].map(|threads| [threads, 1, 1]))
     }
 
     /// The model of its GPU, or else the architecture.
@@ -96,11 +113,23 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn new(first: &'a Measurement) -> Group<'a> {
+    fn new(first: &'a Measurement, sizes: Sizes) -> Group<'a> {
         let Measurement { kernel, kernel_id, origin, device, arch, calls, grid, block, within, .. } = first.clone();
         let name = crate::names::demangle(&kernel);
-        let profile =
-            Profile { kernel, name, kernel_id, origin, device, arch, calls, grid, block, within, ..Profile::default() };
+        let profile = Profile {
+            kernel,
+            name,
+            kernel_id,
+            origin,
+            device,
+            arch,
+            calls,
+            grid,
+            block,
+            sizes,
+            within,
+            ..Profile::default()
+        };
         Group {
             first,
             sampled: (&first.kernel, &first.origin),
@@ -220,8 +249,8 @@ impl Metrics for Group<'_> {
             let printed = names.iter().find_map(|name| self.get(name, |_| true));
             extents.map(|extents| extents.iter().map(|&extent| extent as f64).product()).or(printed)
         };
-        let threads: f64 = size(self.profile.block, ["Block Size", "launch__block_size"])?;
-        Some(size(self.profile.grid, ["Grid Size", "launch__grid_size"])? * (threads / 32.0).ceil())
+        let threads: f64 = size(self.profile.block, SIZE_METRICS[1])?;
+        Some(size(self.profile.grid, SIZE_METRICS[0])? * (threads / 32.0).ceil())
     }
 }
 
@@ -229,13 +258,21 @@ impl Metrics for Group<'_> {
 pub fn summarise(report: &Report) -> Vec<Profile> {
     let mut groups: Vec<Group> = vec![];
     let mut open = FxHashMap::<_, usize>::default();
+    // Older releases of Nsight Compute give a launch's size only among its metrics.
+    let mut sized = FxHashMap::<_, Sizes>::default();
+    for m in report.measurements.iter().filter(|m| m.launch.is_some() && m.grid.is_none()) {
+        if let Some(at) = SIZE_METRICS.iter().position(|names| names.contains(&m.metric.as_str())) {
+            sized.entry((&m.origin, m.table, m.launch)).or_default()[at] = Some(m.value as u64);
+        }
+    }
     for m in &report.measurements {
-        let key = (&m.origin, m.table, &m.kernel, &m.device, m.grid, m.block, &m.within);
+        let sizes = sized.get(&(&m.origin, m.table, m.launch)).copied().unwrap_or_default();
+        let key = (&m.origin, m.table, &m.kernel, &m.device, m.grid, m.block, sizes, &m.within);
         // A summary that names a kernel again is a second table, or has cropped two names to the same text.
         let is_repeat = |group: &Group| m.launch.is_none() && group.position(&m.metric, &m.unit).is_some();
         let at = open.get(&key).copied().filter(|&at| !is_repeat(&groups[at])).unwrap_or_else(|| {
             open.insert(key, groups.len());
-            groups.push(Group::new(m));
+            groups.push(Group::new(m, sizes));
             groups.len() - 1
         });
         groups[at].add(m);

@@ -23,7 +23,14 @@ fn columns(header: &str) -> Option<Vec<(String, &'static str)>> {
 
 pub(super) fn read(lines: &[Line], found: &mut Found) {
     for (at, header) in lines.iter().enumerate() {
-        let Some(columns) = columns(header.text) else { continue };
+        let Some(columns) = columns(header.text) else {
+            if ["Section", "ncalls", "%tot"].iter().all(|title| header.text.contains(title)) {
+                found
+                    .doubts
+                    .raise(header.number, "is a header of TimerOutputs' without `time`, so its table is left out");
+            }
+            continue;
+        };
         let is_rule = |line: &&Line| line.text.trim_start().starts_with(['─', '━']) || line.text.contains("-----");
         let below = lines[at + 1..].iter().filter(|line| !line.text.is_empty()).skip_while(is_rule);
         table(below.take_while(|line| !is_rule(line) && !line.text.contains("ncalls")), &columns, found);

@@ -518,3 +518,70 @@ fn a_count_with_three_zeros_is_read_as_its_table_shows() {
     }
     assert_has(&page("32.000", "5").notes[0], &["line 3", "read as a separator of thousands"]);
 }
+
+#[test]
+fn a_kernel_may_be_named_like_an_api_call() {
+    let kernels = |heading: &str, names: &[&str]| {
+        let rows: String = names.iter().map(|name| format!("40.00% 2.0ms 2 1.0ms 1.0ms 1.0ms {name}\n")).collect();
+        let report = read(&format!("{heading}Time(%) Time Calls Avg Min Max Name\n{rows}"));
+        (
+            summarise(&report).into_iter().map(|profile| profile.name).collect::<Vec<_>>().join(" "),
+            report.notes.concat(),
+        )
+    };
+    assert_eq!(
+        kernels("==1== Profiling result:\n", &["cudaSetRows", "cuBlur"]),
+        ("cudaSetRows cuBlur".into(), "".into())
+    );
+    assert_eq!(kernels("", &["cudaSaxpy", "[CUDA memset]"]), ("cudaSaxpy".into(), "".into()));
+    assert_eq!(kernels("", &["cudaMalloc", "cudaNovelty"]).0, "");
+    let (names, notes) = kernels("", &["step(int)", "cudaMalloc"]);
+    assert!(names == "step(int)" && notes.contains("line 3 is taken for a call of CUDA's API"), "{notes}");
+    let julia = "Device-side activity\n│ Time (%) │ Total time │ Calls │ Name │\n│ 1.0% │ 2.0 ms │ 1 │ cuSetRows │\n";
+    assert_figure(&read(julia), "cuSetRows", "time_total", 2e-3, "s");
+}
+
+#[test]
+fn launches_of_different_sizes_stay_apart_in_the_older_layout() {
+    let launch = |(time, blocks): &(u32, u32)| {
+        format!(
+            "  sum(float*), 2021-Mar-02 10:00:00, Context 1, Stream 7\n    Section: Launch Statistics\n\
+             Duration  usecond  {time}\nBlock Size    128\nGrid Size    {blocks}\n"
+        )
+    };
+    let report = read(&[(10, 8), (900, 512), (20, 8)].iter().map(launch).collect::<String>());
+    let times: Vec<_> = summarise(&report).iter().map(|p| (p.calls, (p.get("time").unwrap() * 1e6).round())).collect();
+    assert_eq!(times, [(Some(2), 15.0), (Some(1), 900.0)]);
+}
+
+#[test]
+fn rows_of_one_table_are_no_before_and_after() {
+    let table = |first: &str| {
+        format!(
+            "│ Time (%) │ Total time │ Calls │ Name ⋯\n│ 9.0% │ {first} ms │ 1 │ map_kernel ⋯\n\
+             │ 1.0% │ 1.0 ms │ 1 │ map_kernel ⋯\n└──\n"
+        )
+    };
+    let workspace = Workspace::new("");
+    std::fs::write(workspace.path("one"), table("8.0")).unwrap();
+    std::fs::write(workspace.path("two"), table("8.0") + &table("4.0")).unwrap();
+    workspace.fails("diff one", 2, &["does not have each kernel twice"]);
+    let ran = workspace.run("diff two");
+    assert_has(&(ran.out + &ran.err), &["1 faster, 1 same", "8.00 ms → 4.00 ms", "pairs them by their order"]);
+}
+
+#[test]
+fn a_column_with_an_unknown_title_gets_a_note() {
+    for (file, title, edited, note) in [
+        ("nvprof_summary.csv", "\"Time\"", "\"Zeit\"", "a column `Zeit`, which is unknown"),
+        ("nvprof_summary.csv", "\"Calls\"", "\"Count\"", "without `Calls`"),
+        ("ncu_thousands.csv", "Metric Unit", "Unit", "a column `Unit`"),
+        ("h100_raw.csv", "gpu__time_duration.sum", "GPU time", "a column `GPU time`"),
+        ("julia_profile_summary.txt", "Time distribution", "Spread", "a column `Spread`"),
+        ("julia_profile_summary.txt", "Time (%)", "Share", "a column `Share`"),
+        ("julia_timeroutputs.txt", "ncalls     time", "ncalls     wall", "without `time`"),
+    ] {
+        assert!(!read(&text(file)).notes.concat().contains("column"), "{file}");
+        assert_has(&read(&text(file).replace(title, edited)).notes.concat(), &[note]);
+    }
+}
