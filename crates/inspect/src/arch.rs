@@ -24,6 +24,11 @@ impl Arch {
         self.number == other.number && (self.suffix.is_none() || self.suffix == other.suffix)
     }
 
+    /// `compute_90` for `sm_90`.
+    pub(crate) fn of_ptx(self) -> String {
+        self.to_string().replace("sm_", "compute_")
+    }
+
     /// `None` for an architecture before sm_50, or one newer than this build.
     #[doc(hidden)]
     pub fn limits(self) -> Option<Limits> {
@@ -68,7 +73,7 @@ impl Arch {
     }
 }
 
-const RESERVED_SHARED_BYTES: u64 = 1024;
+pub(crate) const RESERVED_SHARED_BYTES: u64 = 1024;
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

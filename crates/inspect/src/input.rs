@@ -182,6 +182,10 @@ fn saved_report(text: &str, origin: &str) -> Result<Report> {
     for kernel in report.kernels.iter_mut().filter(|kernel| kernel.symbol.is_empty()) {
         kernel.symbol.clone_from(&kernel.name);
     }
+    // The version that saved it may not have demangled all that this one does.
+    for kernel in report.kernels.iter_mut().filter(|kernel| kernel.name.starts_with("__nv_static_")) {
+        kernel.name = names::demangle(&kernel.name);
+    }
     Ok(report)
 }
 
@@ -189,13 +193,23 @@ fn saved_report(text: &str, origin: &str) -> Result<Report> {
 fn choose(mut report: Report, origin: &str, options: &Options) -> Report {
     let is_nvidia = |kernel: &&mut Kernel| kernel.arch.is_none() && !kernel.extra.contains_key("sgprs");
     if let [only] = options.archs[..] {
-        let unnamed =
-            report.kernels.iter_mut().filter(is_nvidia).map(|kernel| kernel.arch = Some(only.to_string())).count();
+        let mut unnamed = 0;
+        for kernel in report.kernels.iter_mut().filter(is_nvidia) {
+            kernel.arch = Some(only.to_string());
+            kernel.split_reserved_shared();
+            unnamed += 1;
+        }
         if unnamed > 0 {
             report
                 .notes
                 .push(format!("{origin} names no architecture for {}; taking {only}", count(unnamed, "kernel")));
         }
+    }
+    if report.kernels.iter().any(|kernel| kernel.shared_may_hold_reserved) {
+        report.notes.push(format!(
+            "{origin} names no architecture; from sm_90 on its shared memory holds 1,024 bytes of the system's, which \
+             --arch takes off"
+        ));
     }
     let mut others = BTreeSet::new();
     report.retain(|kernel| match kernel.target() {

@@ -17,6 +17,7 @@
 
 mod arch;
 mod binary;
+mod calls;
 pub mod check;
 mod compile;
 pub mod diff;

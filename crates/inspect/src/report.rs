@@ -161,6 +161,9 @@ pub struct Kernel {
     /// The system's bytes that a linked cubin counts as the kernel's. cuobjdump's `SHARED` is the sum of the two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared_reserved_bytes: Option<u64>,
+    /// Whether `shared_bytes` is such a sum, which cannot be split because the architecture is unknown.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shared_may_hold_reserved: bool,
     /// Shared memory that is asked for at launch, where the input knows the launch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dynamic_shared_bytes: Option<u64>,
@@ -176,6 +179,9 @@ pub struct Kernel {
     /// The threads a block that `__launch_bounds__` allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch_bound: Option<u64>,
+    /// Whether the input cannot show such a bound, as a log cannot. `max_threads` is then what the registers allow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub launch_bound_unknown: bool,
     /// The block size that the kernel is launched with, where the input fixes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block_threads: Option<u64>,
@@ -215,6 +221,15 @@ impl Kernel {
     pub fn uses_stack(&self) -> bool {
         let figures = [self.stack_bytes, self.stack_total_bytes, self.spill_store_bytes, self.spill_load_bytes];
         figures.into_iter().flatten().any(|bytes| bytes > 0)
+    }
+
+    /// Takes the system's bytes off the shared memory of linked code, if the architecture is known.
+    pub(crate) fn split_reserved_shared(&mut self) {
+        if let (true, Some(arch), Some(all)) = (self.shared_may_hold_reserved, self.target(), self.shared_bytes) {
+            let (own, reserved) = arch.split_linked_shared(all);
+            (self.shared_bytes, self.shared_reserved_bytes, self.shared_may_hold_reserved) =
+                (Some(own), reserved, false);
+        }
     }
 
     /// Its architecture, if that is one of NVIDIA's.
@@ -400,7 +415,7 @@ pub struct Measurement {
     /// The file it came from.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub origin: String,
-    /// Tells apart the traces within one file.
+    /// Tells apart the traces, and some other tables, within one file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<usize>,
     /// Tells apart the launches of one trace. A figure that sums or averages several has none.

@@ -53,7 +53,7 @@ pub(crate) fn clean(text: &str) -> String {
             }
             '\r' => plain.push('\n'),
             '‘' | '’' => plain.push('\''),
-            '\u{a0}' | '\u{202f}' => plain.push(' '),
+            '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' => plain.push(' '),
             '０'..='９' => plain.extend(char::from_digit(c as u32 - '０' as u32, 10)),
             '．' => plain.push('.'),
             '\u{feff}' | '\u{200b}' | '\0' => {}

@@ -33,13 +33,17 @@ pub(crate) fn disassemble(cubin: &[u8], symbols: &[u32]) -> Result<String> {
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
-/// Compiles a source file to a cubin, keeping the PTX on the way.
-pub(crate) fn nvcc(source: &Path, arch: Arch, flags: &[String]) -> Result<Built> {
+/// Compiles a source file to a cubin, keeping the PTX on the way, which is for the architecture `from`.
+pub(crate) fn nvcc(source: &Path, arch: Arch, from: Arch, flags: &[String]) -> Result<Built> {
     let nvcc = Tool::Nvcc.find()?;
     let folder = scratch()?;
     let output = folder.path().join("out.cubin");
     let mut command = nvcc.command();
-    command.args(["-x", "cu", "-cubin", &format!("-arch={arch}"), "-Xptxas=-v", "-Wno-deprecated-gpu-targets"]);
+    command.args(["-x", "cu", "-cubin", "-Xptxas=-v", "-Wno-deprecated-gpu-targets"]);
+    match from == arch {
+        true => command.arg(format!("-arch={arch}")),
+        false => command.args([format!("-arch={}", from.of_ptx()), format!("-code={arch}")]),
+    };
     if !flags.iter().any(|flag| flag == "-G" || flag == "--device-debug") {
         command.arg("-lineinfo");
     }

@@ -5,12 +5,12 @@
 
 use std::path::Path;
 
-use crate::arch::Arch;
+use super::targets::Targets;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Flags {
     pub nvcc: Vec<String>,
-    pub archs: Vec<Arch>,
+    pub targets: Targets,
     pub notes: Vec<String>,
 }
 
@@ -157,16 +157,7 @@ impl Flags {
         match (role, trust) {
             (Role::Keep, _) => self.keep(name, value, trust),
             (Role::KeepPath, _) => self.keep(name, &path.to_string_lossy(), trust),
-            (Role::Arch, _) => {
-                let named = value.split(['=', ',', '[', ']', '"', '\\']).filter(|part| part.contains('_'));
-                let (real, virtuals): (Vec<&str>, Vec<&str>) = named.partition(|part| part.starts_with("sm_"));
-                for arch in (if real.is_empty() { virtuals } else { real }).iter().filter_map(|name| name.parse().ok())
-                {
-                    if !self.archs.contains(&arch) {
-                        self.archs.push(arch);
-                    }
-                }
-            }
+            (Role::Arch, _) => self.targets.add(name, value),
             (Role::Ptxas, _) => self.ptxas(value, trust),
             (Role::OptionsFile, _) => {
                 let text = path.is_file().then(|| std::fs::read_to_string(&path).ok()).flatten();

@@ -76,7 +76,7 @@ fn fate(ptx: &LoosePtx, cubins: &Cubins, options: &Options, no_ptxas: &dyn Fn() 
     let entry = |symbol: &str| Kernel {
         symbol: symbol.to_owned(),
         name: names::demangle(symbol),
-        arch: Some(ptx.arch.to_string().replace("sm_", "compute_")),
+        arch: Some(ptx.arch.of_ptx()),
         origin: ptx.origin.clone(),
         ..Kernel::default()
     };

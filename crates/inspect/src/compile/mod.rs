@@ -3,6 +3,7 @@
 mod commands;
 mod flags;
 mod loose;
+mod targets;
 
 use std::path::Path;
 
@@ -13,9 +14,10 @@ use crate::arch::Arch;
 use crate::input::{Options, read_cubin};
 use crate::report::{Kernel, Kind, Report};
 use crate::tools::{self, Built};
-use crate::{Error, Result, logs, ptx};
+use crate::{Error, Result, calls, logs, ptx};
 use flags::{Flags, Trust};
 pub(crate) use loose::add_loose_ptx;
+use targets::Routes;
 
 /// What a source is compiled for when nothing names an architecture.
 pub const DEFAULT_ARCH: Arch = Arch::new(90);
@@ -30,9 +32,9 @@ pub(crate) fn cuda(text: &str, path: Option<&Path>, origin: &str, options: &Opti
         flags.notes.push(format!("using the flags from {}", command.place));
         flags.read(&command.words, Trust::Found(&command.folder));
     }
-    let implied = std::mem::take(&mut flags.archs);
+    let implied = std::mem::take(&mut flags.targets).routes(&mut flags.notes)?;
     flags.read(&options.flags, Trust::Typed);
-    let archs = choose_archs(options, &mut flags, implied)?;
+    let routes = choose_routes(options, &mut flags, implied)?;
 
     // nvcc puts the file's name into shell commands, so an unusual name gets a plain stand-in.
     let scratch = tools::scratch()?;
@@ -51,45 +53,55 @@ pub(crate) fn cuda(text: &str, path: Option<&Path>, origin: &str, options: &Opti
             stand_in
         }
     };
-    build(&archs, origin, &flags.notes, |arch| tools::nvcc(&source, arch, &flags.nvcc))
+    build(&routes, origin, &flags.notes, |arch, from| tools::nvcc(&source, arch, from, &flags.nvcc))
 }
 
 pub(crate) fn ptx(text: &str, origin: &str, options: &Options) -> Result<Report> {
     let mut flags = Flags::default();
     flags.read(&options.flags, Trust::Typed);
-    let archs = choose_archs(options, &mut flags, ptx::target(text).into_iter().collect())?;
+    let routes = choose_routes(options, &mut flags, ptx::target(text).into_iter().map(|arch| (arch, arch)).collect())?;
     let for_ptxas = flags.for_ptxas();
-    build(&archs, origin, &flags.notes, |arch| tools::ptxas(text, arch, &for_ptxas))
+    build(&routes, origin, &flags.notes, |arch, _| tools::ptxas(text, arch, &for_ptxas))
 }
 
-/// Those that the user asked for, else those that the input implies, as far as the toolkit still has them.
-fn choose_archs(options: &Options, flags: &mut Flags, mut implied: Vec<Arch>) -> Result<Vec<Arch>> {
-    if let Some(asked) = [&options.archs, &flags.archs].into_iter().find(|archs| !archs.is_empty()) {
-        return Ok(asked.clone());
-    }
-    if implied.is_empty() {
-        return Ok(vec![DEFAULT_ARCH]);
-    }
-    if let Some(&oldest) = tools::archs()?.first() {
-        for arch in implied.iter_mut().filter(|arch| **arch < oldest) {
-            flags.notes.push(format!("the toolkit has dropped {arch}, so {oldest} stands in for it"));
-            *arch = oldest;
+/// The architectures that the user asked for, else those that the input implies, as far as the toolkit still has them.
+/// Each comes with that of its PTX.
+fn choose_routes(options: &Options, flags: &mut Flags, implied: Routes) -> Result<Vec<(Arch, Arch)>> {
+    let typed = flags.targets.routes(&mut flags.notes)?;
+    let is_asked = !options.archs.is_empty() || !typed.is_empty();
+    let known = if typed.is_empty() { implied } else { typed };
+    let mut routes: Vec<(Arch, Arch)> = match &options.archs[..] {
+        [] if known.is_empty() => return Ok(vec![(DEFAULT_ARCH, DEFAULT_ARCH)]),
+        [] => known.into_iter().collect(),
+        asked => asked.iter().map(|arch| (*arch, *known.get(arch).unwrap_or(arch))).collect(),
+    };
+    if (!is_asked || routes.iter().any(|(arch, from)| arch != from))
+        && let Some(&oldest) = tools::archs()?.first()
+    {
+        for (arch, from) in &mut routes {
+            if *arch < oldest && !is_asked {
+                flags.notes.push(format!("the toolkit has dropped {arch}, so {oldest} stands in for it"));
+                (*arch, *from) = (oldest, oldest);
+            } else if *from < oldest && *arch >= oldest {
+                let (dropped, other) = (from.of_ptx(), oldest.of_ptx());
+                flags.notes.push(format!("the toolkit has dropped {dropped}, so {arch} is made from {other}"));
+                *from = oldest;
+            }
         }
+        routes.dedup();
     }
-    implied.sort();
-    implied.dedup();
-    Ok(implied)
+    Ok(routes)
 }
 
 fn build(
-    archs: &[Arch],
+    routes: &[(Arch, Arch)],
     origin: &str,
     notes: &[String],
-    compile: impl Fn(Arch) -> Result<Built> + Sync,
+    compile: impl Fn(Arch, Arch) -> Result<Built> + Sync,
 ) -> Result<Report> {
     let notes = notes.iter().map(|note| format!("{origin}: {note}")).collect();
     let mut report = Report { notes, ..Report::default() };
-    let built = archs.par_iter().map(|&arch| match compile(arch) {
+    let built = routes.par_iter().map(|&(arch, from)| match compile(arch, from) {
         Ok(built) => read_built(built, arch, origin),
         Err(Error::Refused(why)) => {
             let notes: String = report.notes.iter().map(|note| format!("\nnote: {note}")).collect();
@@ -151,6 +163,8 @@ fn read_built(built: Built, arch: Arch, origin: &str) -> Result<Report> {
     crate::names::name_all(&mut report.kernels);
     report.kernels.sort_by_cached_key(|kernel| (kernel.kind, crate::names::without_parameters(&kernel.name)));
     report.renumber();
+    let unbounded = calls::with_unbounded_stack(&report.kernels.iter().collect::<Vec<_>>())?;
+    unbounded.into_iter().for_each(|id| report.kernels[id].stack_total_bytes = None);
     report.notes.extend(built.note.map(|note| format!("{origin}: {note}")));
     let warnings = built.log.lines().filter(|line| line.starts_with("ptxas warning"));
     report.notes.extend(warnings.map(|warning| format!("{origin}, {arch}: {warning}")));

@@ -13,6 +13,7 @@ pub use show::{SHOWN, write};
 
 use crate::Result;
 use crate::figure::Figure;
+use crate::occupancy::{self, Launch};
 use crate::profiles::{self, Comparison};
 use crate::report::{Instructions, Kernel, Report};
 use crate::sass::{self, Sass};
@@ -83,8 +84,19 @@ pub(crate) fn loss(figure: &Figure, old: &Kernel, new: &Kernel) -> Option<f64> {
     Some(if figure.higher_is_better() { -growth } else { growth })
 }
 
+/// Takes a launch bound that only one side can show to hold for the other too, since it is not known to have changed.
+pub(crate) fn share_launch_bound(old: &mut Kernel, new: &mut Kernel) {
+    let (blind, seeing) = if old.launch_bound_unknown { (old, new) } else { (new, old) };
+    let Some(bound) = seeing.launch_bound.filter(|_| blind.launch_bound_unknown) else { return };
+    (blind.launch_bound, blind.max_threads) = (Some(bound), blind.max_threads.map(|threads| threads.min(bound)));
+    let block_threads = seeing.occupancy.as_ref().map(|occupancy| occupancy.block_threads);
+    occupancy::derive(blind, Launch { block_threads, dynamic_shared_bytes: None });
+    blind.launch_bound = None;
+}
+
 impl Pair {
-    fn new(old: Kernel, new: Kernel) -> Pair {
+    fn new(mut old: Kernel, mut new: Kernel) -> Pair {
+        share_launch_bound(&mut old, &mut new);
         let change = |figure: &Figure| {
             Some(Change { figure: figure.to_string(), old: figure.of(&old)?, new: figure.of(&new)? })
                 .filter(|c| c.old != c.new)

@@ -7,6 +7,7 @@
 mod amd;
 mod cuobjdump;
 mod fields;
+mod groups;
 mod julia;
 mod ptxas;
 mod triton;
@@ -23,7 +24,7 @@ const RARER_FORMS: [Form; 4] =
 
 /// The kernels that `text` gives figures for, in the order in which it names them.
 pub(crate) fn read(text: &str, origin: &str) -> Report {
-    let text = crate::text::clean(text);
+    let text = groups::join(crate::text::clean(text));
     let lines = split(&text);
     let doubts = Doubts::default();
     let mut found = ptxas::read(&lines, &doubts);
@@ -33,7 +34,7 @@ pub(crate) fn read(text: &str, origin: &str) -> Report {
     found.sort_by_key(|found| found.line);
     let mut report = Report { notes: doubts.into_notes(origin), ..Report::default() };
     for found in found {
-        report.push(found.kernel);
+        report.push(Kernel { launch_bound_unknown: found.kernel.max_threads.is_none(), ..found.kernel });
     }
     report
 }
@@ -89,9 +90,6 @@ fn job(prefix: &str) -> String {
 
 /// The figures of linked code count the system's shared memory as the kernel's.
 fn split_linked_shared(kernel: &mut Kernel) {
-    if let Some((own, reserved)) =
-        kernel.target().zip(kernel.shared_bytes).map(|(arch, all)| arch.split_linked_shared(all))
-    {
-        (kernel.shared_bytes, kernel.shared_reserved_bytes) = (Some(own), reserved);
-    }
+    kernel.shared_may_hold_reserved = kernel.shared_bytes >= Some(crate::arch::RESERVED_SHARED_BYTES);
+    kernel.split_reserved_shared();
 }

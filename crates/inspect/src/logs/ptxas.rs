@@ -3,6 +3,8 @@
 //! Only two of a kernel's four lines name it. The others go to the function that waits for them, in the same job if
 //! the lines' prefixes tell jobs apart.
 
+use rustc_hash::FxHashSet;
+
 use super::fields::figures_before;
 use super::{Doubts, Fields, Found, Line, after, job};
 
@@ -16,10 +18,15 @@ const WINDOW: usize = 64;
 const MAX_WRAPPED: usize = 400;
 
 pub(super) fn read(lines: &[Line], doubts: &Doubts) -> Vec<Found> {
-    let mut reader = Reader { records: vec![], warnings: vec![], runs: vec![], doubts };
+    let mut reader =
+        Reader { records: vec![], warnings: vec![], runs: vec![], burst: vec![], unbounded: vec![], doubts };
     for (at, line) in lines.iter().enumerate() {
+        let before = reader.burst.len();
         if MARKS.iter().any(|mark| line.text.contains(mark)) {
             reader.line(line, &lines[at + 1..]);
+        }
+        if before > 0 && reader.burst.len() == before && !line.text.is_empty() && !line.text.contains("Compile time") {
+            reader.burst.clear();
         }
     }
     reader.finish()
@@ -31,6 +38,10 @@ struct Reader<'a> {
     warnings: Vec<Found>,
     /// The job of each run of ptxas so far.
     runs: Vec<String>,
+    /// The records that took the latest `Used` lines, if nothing but compile times has been printed between and since.
+    burst: Vec<usize>,
+    /// The kernels whose stack the tools say that they cannot work out.
+    unbounded: Vec<String>,
 }
 
 struct Record {
@@ -61,6 +72,8 @@ impl Reader<'_> {
             self.entry(line, rest, following);
         } else if let Some(rest) = after(text, "Function properties for") {
             self.properties(line, rest);
+        } else if let Some(rest) = after(text, "Stack size for entry function") {
+            self.unbounded.extend(rest.split('\'').nth(1).map(str::to_owned));
         } else if text.contains("Local memory used for function")
             || text.contains("spilled to local memory in function")
         {
@@ -177,22 +190,48 @@ impl Reader<'_> {
             usage.push(',');
         }
 
-        // If a later kernel of the same job took the line before this one, the two were printed in step.
-        let overtaken = (at + 1..self.records.len()).find(|&i| {
-            let (this, later) = (&self.records[at], &self.records[i]);
-            later.stage == Stage::Done
-                && later.job == this.job
-                && this.stage == Stage::Framed
-                && later.line + 1 == line.number
-        });
-        if let Some(later) = overtaken {
-            let what = "is interleaved with another kernel's lines, and they are matched up in order; build with one job to be sure";
-            self.doubts.raise(line.number, what);
-            usage = self.records[later].usage.replace(usage).unwrap_or_default();
-        }
         let record = &mut self.records[at];
+        let framed_at = (record.stage == Stage::Framed).then_some(record.line);
         (record.stage, record.line, record.usage) = (Stage::Done, line.number, Some(usage));
         record.found.kernel.kind = Kind::Kernel;
+        if let Some(framed_at) = framed_at {
+            self.untangle(at, framed_at);
+        }
+        self.burst.push(at);
+    }
+
+    /// Deals out the `Used` lines again if later kernels of the same job took theirs while the one at `at` waited.
+    fn untangle(&mut self, at: usize, framed_at: usize) {
+        let this = &self.records[at];
+        let overtook = |&i: &usize| {
+            let later = &self.records[i];
+            later.stage == Stage::Done && later.job == this.job && later.line >= framed_at
+        };
+        let mut rivals: Vec<usize> = (at + 1..self.records.len()).filter(overtook).collect();
+        let Some(&last) = rivals.last() else { return };
+        // Lines that follow each other come from jobs that print in step. Otherwise one job's block lies within the other's.
+        rivals.retain(|later| self.burst.iter().rev().take(WINDOW).any(|other| other == later));
+        let in_step = !rivals.is_empty();
+        let all: Vec<usize> = [at].into_iter().chain(if in_step { rivals } else { vec![last] }).collect();
+        let agreement = |shift: usize| -> i32 {
+            let usage = |i: usize| self.records[all[(i + shift) % all.len()]].usage.as_deref().unwrap_or("");
+            (0..all.len()).map(|i| agreement(&self.records[all[i]].found.kernel, usage(i))).sum()
+        };
+        let (kept, moved) = (agreement(0), agreement(1));
+        let how = match in_step {
+            _ if kept != moved => "by their stack sizes",
+            true => "in order",
+            false => "with the nearest",
+        };
+        let what = format!(
+            "is interleaved with another kernel's lines, and they are matched up {how}; build with one job to be sure"
+        );
+        self.doubts.raise(this.line, what);
+        if moved > kept || moved == kept && in_step {
+            let mut usages: Vec<_> = all.iter().map(|&i| self.records[i].usage.take()).collect();
+            usages.rotate_left(1);
+            all.into_iter().zip(usages).for_each(|(i, usage)| self.records[i].usage = usage);
+        }
     }
 
     fn warning(&mut self, line: &Line) {
@@ -218,6 +257,7 @@ impl Reader<'_> {
     }
 
     fn finish(mut self) -> Vec<Found> {
+        let unbounded: FxHashSet<String> = self.unbounded.into_iter().collect();
         for at in 0..self.records.len() {
             let record = &self.records[at];
             if record.found.kernel.kind == Kind::Function {
@@ -235,6 +275,9 @@ impl Reader<'_> {
                     Fields::of(&Line { number: record.line, text, ended: true }, self.doubts),
                 );
             }
+            if unbounded.contains(&record.found.kernel.symbol) {
+                record.found.kernel.stack_total_bytes = None;
+            }
             if record.found.kernel.symbol.is_empty() && record.stage >= Stage::Framed {
                 self.doubts.unnamed(record.line);
             }
@@ -242,11 +285,17 @@ impl Reader<'_> {
         let mut found: Vec<Found> =
             self.records.into_iter().map(|record| record.found).filter(|f| !f.kernel.symbol.is_empty()).collect();
         // With `-v` as well, a warning only repeats what the function's block says.
-        let detailed: rustc_hash::FxHashSet<&str> = found.iter().map(|f| f.kernel.symbol.as_str()).collect();
+        let detailed: FxHashSet<&str> = found.iter().map(|f| f.kernel.symbol.as_str()).collect();
         self.warnings.retain(|warning| !detailed.contains(warning.kernel.symbol.as_str()));
         found.extend(self.warnings);
         found
     }
+}
+
+/// 1 if a `Used` line repeats the kernel's frame, and -1 if its stack is too small to hold that.
+fn agreement(kernel: &Kernel, usage: &str) -> i32 {
+    let total = figures_before(usage, "bytes cumulative stack size").find_map(|word| word.parse::<u64>().ok());
+    total.zip(kernel.stack_bytes).map_or(0, |(total, frame)| i32::from(total == frame) - i32::from(total < frame))
 }
 
 /// Whether a name has been through `c++filt`, which is how it comes to have spaces.

@@ -18,6 +18,7 @@ const RECURSION_LIMIT: u32 = 512;
 
 /// The readable form of a C++, Rust, Julia or OpenMP symbol. Any other is returned as it is.
 pub fn demangle(symbol: &str) -> String {
+    let symbol = without_module(symbol);
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
@@ -42,12 +43,19 @@ pub(crate) fn name_all(kernels: &mut [Kernel]) {
     crate::pool::install(|| named.for_each(|(kernel, slot)| kernel.name.clone_from(&names[slot])));
 }
 
-fn demangle_cpp(symbol: &str) -> Option<String> {
-    // nvcc puts a module's identity before the names of `static` kernels, and ptxas numbers its copies after a `$`.
-    let symbol = match symbol.strip_prefix("__nv_static_") {
-        Some(rest) => &rest[rest.find("__Z")? + 1..],
-        None => symbol.starts_with("_Z").then_some(symbol)?,
+/// With separate compilation, nvcc writes a `static` kernel as `__nv_static_LENGTH_MODULE_SYMBOL`. The module's identity
+/// holds a hash of its folder, and often the symbol of another function.
+fn without_module(symbol: &str) -> &str {
+    let Some((length, rest)) = symbol.strip_prefix("__nv_static_").and_then(|rest| rest.split_once('_')) else {
+        return symbol;
     };
+    let own = length.parse().ok().and_then(|length: usize| rest.get(length..)?.strip_prefix('_'));
+    own.filter(|own| !own.is_empty()).unwrap_or(symbol)
+}
+
+fn demangle_cpp(symbol: &str) -> Option<String> {
+    symbol.starts_with("_Z").then_some(())?;
+    // ptxas numbers its copies after a `$`.
     let (mangled, copy) =
         symbol.split_at(symbol.rfind('$').filter(|&at| is_number(&symbol[at + 1..])).unwrap_or(symbol.len()));
     let parsed = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
@@ -129,6 +137,11 @@ fn is_number(text: &str) -> bool {
 /// The function's name without namespaces, template arguments or parameters.
 pub(crate) fn base_name(name: &str) -> String {
     Function::parse(name).term.name
+}
+
+/// The function's name with its namespaces, but without template arguments or parameters.
+pub(crate) fn qualified_name(name: &str) -> String {
+    Function::parse(name).qualified()
 }
 
 /// The name without its return type and parameters.

@@ -403,3 +403,54 @@ KERNEL exit_by_return(const Slab* __restrict__ slabs, const int3* __restrict__ c
   if (at < 0) return;
   out[T] = at;
 }
+
+KERNEL idx_compact(const double* in, double* out) {
+  double kept[14] = {};
+  int n = 0;
+  for (int i = 0; i < 14; ++i)
+    if (in[T * 14 + i] > 0)
+      kept[n++] = in[i]; // runtime_index
+  double s = 0;
+  for (int i = 0; i < 14; ++i) s += kept[i] * in[i];
+  out[T] = s;
+}
+
+KERNEL idx_last_match(const double* in, double* out) {
+  double edge[12], val[12];
+  for (int i = 0; i < 12; ++i) { edge[i] = in[T * 24 + i]; val[i] = in[T * 24 + 12 + i] + 1; }
+  int last = 0;
+  for (int i = 0; i < 12; ++i)
+    if (edge[i] > out[i]) { last = i; out[i + 64] = edge[i]; }
+  out[T] = val[last]; // runtime_index
+}
+
+KERNEL idx_stride(const double* in, double* out, int stride) {
+  double a[36], s = 0;
+  for (int i = 0; i < 36; ++i) a[i] = in[T * 36 + i] * in[i];
+#pragma unroll 1
+  for (int i = 0; i < 12; ++i) s += a[i * stride]; // runtime_index
+  out[T] = s;
+}
+
+struct Row { double x[28]; };
+__device__ __noinline__ double element(Row row, int k) {
+  return row.x[k]; // param_copy
+}
+
+KERNEL by_value(const Row* rows, double* out, int k) {
+  out[T] = element(rows[T], k); // param_copy
+}
+
+KERNEL overlaid(const double* in, const int* k, double* out) {
+  {
+    double few[18];
+    for (int i = 0; i < 18; ++i) few[i] = in[T * 18 + i] * in[i];
+    out[T] = few[k[T]]; // runtime_index
+  }
+  {
+    double many[44];
+#pragma unroll 1
+    for (int i = 0; i < 44; ++i) many[i] = in[T + i] * out[i]; // loop_not_unrolled
+    out[T] = many[2] * many[43];
+  }
+}

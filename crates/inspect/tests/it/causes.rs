@@ -66,12 +66,15 @@ fn a_cause_has_its_bytes_and_its_chain_of_calls() {
         [bytes("idx_2d"), bytes("exit_insertion_sort"), bytes("spill_and_index")],
         [vec![160], vec![64], vec![128, 128]]
     );
+    assert_eq!([bytes("overlaid"), bytes("by_value")], [[144, 352], [224, 224]]);
     let printf = &causes(named(report, "print_inlined"))[0];
     assert!(printf.inlined_at.len() == 1 && Some(printf.inlined_at[0].line) > printf.line);
     assert_eq!(causes(named(report, "idx_in_callee"))[0].function.as_deref(), Some("_Z6lookupPKdi"));
     // As ptxas prints them, although the cubin has only their sum.
     let indirect = named(report, "escape_indirect");
     assert_eq!((indirect.stack_bytes, indirect.stack_total_bytes), (Some(8), Some(16)));
+    let totals = ["recursion_direct", "recursion_mutual", "dynamic"].map(|name| named(report, name).stack_total_bytes);
+    assert_eq!(totals, [None; 3]);
 }
 
 #[test]

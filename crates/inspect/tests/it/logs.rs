@@ -1,6 +1,6 @@
 //! Logs as tools print them and as people paste them.
 
-use loopglass_inspect::{Kind, Report};
+use loopglass_inspect::{Arch, Kind, Options, Report, read_bytes};
 use serde_json::Value;
 
 use crate::{bytes_of, figures, read};
@@ -153,7 +153,18 @@ fn a_garbled_figure_is_unknown_and_noted() {
         ));
         (report.kernels[0].shared_bytes, report.notes.concat())
     };
-    for size in ["1200", " 1,200", " 1.200", " **1200**", " １２００", " 1184+16"] {
+    for size in [
+        "1200",
+        " 1,200",
+        " 1.200",
+        " 1 200",
+        " 1\u{a0}200",
+        " 1\u{2009}200",
+        " 1'200",
+        " **1200**",
+        " １２００",
+        " 1184+16",
+    ] {
         assert_eq!(with(size), (Some(1200), String::new()), "{size}");
     }
     for size in ["1.2e3", "12O0", "12,00", "-1200", "99999999999999999999"] {
@@ -169,4 +180,68 @@ fn a_source_with_bare_carriage_returns_keeps_its_expectations() {
         loopglass_inspect::cuda_source(b"// A copy\r// expect: registers < 9\r__global__ void k() {}\r").unwrap();
     let found = loopglass_inspect::check::from_comments(&source, "k.cu").unwrap();
     assert_eq!((found[0].rule.to_string(), found[0].place.as_ref().unwrap().line), ("registers < 9".into(), 2));
+}
+
+#[test]
+fn a_group_of_digits_is_told_from_a_prefix() {
+    let frame = |prefix: &str, figure: &str| {
+        let log = format!("{prefix}ptxas info : Function properties for f\n{prefix}{figure} bytes stack frame\n");
+        read(log).kernels[0].stack_bytes
+    };
+    assert_eq!([frame("", "    1 200"), frame("", "1\u{202f}200"), frame("7 ", "    1 200")], [Some(1200); 3]);
+    assert_eq!([frame("7 ", "200"), frame("10:11:12 ", "200"), frame("#3 1.25 ", "200")], [Some(200); 3]);
+    let dump = read(" Function k:\n  REG:8 STACK:1 200 SHARED:0 LOCAL:0 CONSTANT[0]:536 TEXTURE:0\n");
+    assert_eq!(dump.kernels[0].stack_bytes, Some(1200));
+}
+
+#[test]
+fn lines_that_may_be_anothers_are_matched_by_stack_size_or_order_and_noted() {
+    let registers = |frames: &[u64], ends: &[&str], between: &str| {
+        let start = |(at, frame)| {
+            format!(
+                "ptxas info : Compiling entry function 'k{at}' for 'sm_90'\nptxas info : Function properties for k{at}\n\
+                 {frame} bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\n"
+            )
+        };
+        let ends = ends.iter().map(|end| format!("ptxas info : Used {end}\n{between}"));
+        let report = read(frames.iter().enumerate().map(start).chain(ends).collect::<String>());
+        assert!(report.notes[0].contains("is interleaved"), "{:?}", report.notes);
+        report.kernels.iter().map(|kernel| kernel.registers.unwrap()).collect::<Vec<_>>()
+    };
+    let (small, large) =
+        ("10 registers, 8 bytes cumulative stack size", "20 registers, 64 bytes cumulative stack size");
+    for between in ["", "ptxas info : Compile time = 2.5 ms\n"] {
+        assert_eq!(registers(&[0; 3], &["10 registers", "20 registers", "30 registers"], between), [10, 20, 30]);
+    }
+    for between in ["", "[3/9] Building\n"] {
+        assert_eq!([[small, large], [large, small]].map(|ends| registers(&[8, 64], &ends, between)), [[10, 20]; 2]);
+    }
+    assert_eq!(registers(&[0; 2], &["20 registers", "10 registers"], "[3/9] Building\n"), [10, 20]);
+}
+
+#[test]
+fn linked_code_loses_the_reserved_bytes_once_its_architecture_is_given() {
+    let dump = " Function k:\n  REG:12 STACK:0 SHARED:1536 LOCAL:0 CONSTANT[0]:536 TEXTURE:0\n";
+    let link =
+        "nvlink info : Function properties for 'k':\nnvlink info : used 12 registers, 0 stack, 1536 bytes smem\n";
+    for log in [dump, link] {
+        let unnamed = read(log);
+        assert!(unnamed.kernels[0].shared_bytes == Some(1536) && unnamed.notes[0].contains("--arch takes off"));
+        for input in [log.to_owned(), serde_json::to_string(&unnamed).unwrap()] {
+            let shared = |number| {
+                let options = Options { archs: vec![Arch::new(number)], ..Options::default() };
+                read_bytes(input.clone().into(), "input", &options).unwrap().kernels[0].shared_bytes
+            };
+            assert_eq!([shared(80), shared(90)], [Some(1536), Some(512)]);
+        }
+    }
+}
+
+#[test]
+fn a_stack_that_the_linker_cannot_work_out_has_no_total() {
+    let block =
+        |name| format!("nvlink info : Function properties for '{name}':\nnvlink info : used 24 registers, 0 stack\n");
+    let warning = "nvlink warning : Stack size for entry function 'walk' cannot be statically determined\n";
+    let report = read(format!("{warning}{}{}", block("walk"), block("flat")));
+    assert_eq!(report.kernels.iter().map(|kernel| kernel.stack_total_bytes).collect::<Vec<_>>(), [None, Some(0)]);
 }

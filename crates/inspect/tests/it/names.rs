@@ -15,6 +15,13 @@ fn symbols_of_each_language_are_demangled() {
         ("julia_step__1234", "step!"),
         ("ptxcall_transpose_5", "transpose"),
         ("__omp_offloading_fd02_3a41c7_relax_l31", "relax_omp_line31"),
+        ("__nv_static_25__0badcafe_4_a_cu__Z3pubPf__Z4stepPf", "step(float*)"),
+        ("__nv_static_99__0badcafe_4_a_cu_12345678__Z1kv", "__nv_static_99__0badcafe_4_a_cu_12345678__Z1kv"),
+        ("__nv_static_25__0badcafe_4_a_cu_12345678__Z1kv", "k()"),
+        (
+            "__nv_static_22__0badcafe_4_a_cu__Z1hv__ZN33_GLOBAL__N__0badcafe_4_a_cu__Z1hv1kEv",
+            "(anonymous namespace)::k()",
+        ),
         ("_Znot_mangled", "_Znot_mangled"),
     ] {
         assert_eq!(demangle(symbol), name);

@@ -224,3 +224,27 @@ fn the_code_that_is_listed_is_that_of_the_kernels_in_the_table() {
     assert_has(&listing, &["locate, sm_90: SASS", "local stores"]);
     assert!(!listing.contains("first"), "{listing}");
 }
+
+#[test]
+fn a_source_is_compiled_for_what_its_flags_ask() {
+    if !has_compilers() {
+        return;
+    }
+    let source = "__global__ void k(int* x) { __shared__ volatile int s[__CUDA_ARCH__]; s[x[0]] = 1; x[1] = s[x[2]]; }";
+    let listed = format!("// compile-command: nvcc -gencode arch=compute_80,code=sm_90\n{source}");
+    let workspace = with_files(&[("a.cu", source), ("listed.cu", &listed)]);
+    let built = |words: &str| -> Vec<String> {
+        let row = |k: &Value| format!("{} {}", k["arch"].as_str().unwrap(), k["shared_bytes"].as_u64().unwrap() / 40);
+        let report: Value = serde_json::from_str(&workspace.output(&format!("inspect -f json {words}"))).unwrap();
+        report["kernels"].as_array().unwrap().iter().map(row).collect()
+    };
+    assert_eq!(built("listed.cu"), ["sm_90 80"]);
+    assert_eq!(built("listed.cu --arch sm_86,sm_90"), ["sm_86 86", "sm_90 80"]);
+    assert_eq!(built("a.cu -- -arch=compute_80 -code=sm_86,compute_80"), ["sm_86 80"]);
+    assert_eq!(built("a.cu -- -gencode arch=compute_86,code=compute_86"), ["sm_86 86"]);
+    let major = built("a.cu -- -arch=all-major").join(", ");
+    assert!(major.contains("sm_80 80, sm_90 90"), "{major}");
+    assert_has(&workspace.run("inspect a.cu -- -arch=native").err, &["ignoring the architecture `native`"]);
+    let dropped = workspace.run("inspect a.cu -- -gencode arch=compute_20,code=sm_90");
+    assert_has(&dropped.err, &["has dropped compute_20, so sm_90 is made from compute_"]);
+}
