@@ -69,6 +69,15 @@ pub(crate) fn target(text: &str) -> Option<Arch> {
     line.split([',', ' ', '\t']).find_map(|word| word.parse().ok())
 }
 
+/// The source files that it has code from, by their numbers.
+pub(crate) fn files(text: &str) -> FxHashMap<u32, String> {
+    let file = |line: &str| {
+        let (number, rest) = line.trim_start().strip_prefix(".file")?.split_once('"')?;
+        Some((number.trim().parse().ok()?, sources::unescape(rest.rsplit_once('"')?.0)))
+    };
+    text.lines().filter_map(file).collect()
+}
+
 impl<'a> Ptx<'a> {
     pub fn parse(text: &'a str) -> Ptx<'a> {
         let mut ptx = Ptx::default();
@@ -318,12 +327,7 @@ struct Places {
 
 impl Places {
     fn new(text: &str) -> Places {
-        let file = |line: &str| {
-            let (number, rest) = line.trim_start().strip_prefix(".file")?.split_once('"')?;
-            Some((number.trim().parse().ok()?, sources::unescape(rest.rsplit_once('"')?.0)))
-        };
-        let files = text.lines().filter_map(file).collect();
-        Places { files, latest: FxHashMap::default(), current: Chain::default() }
+        Places { files: files(text), latest: FxHashMap::default(), current: Chain::default() }
     }
 
     fn enter(&mut self, directive: &str) {

@@ -4,13 +4,19 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::report::{Kernel, Report};
-use crate::{Error, Result, names};
+use crate::{Arch, Error, Result, names};
 
 /// Keeps the kernels that match any of the patterns, or all if there are none. It is an error if one matches nothing.
 pub fn select(report: &mut Report, patterns: &[String]) -> Result<()> {
     patterns.iter().try_for_each(|pattern| require_match(report, pattern))?;
     keep(report, patterns);
     Ok(())
+}
+
+/// Those of `archs` that no kernel is for. A record that names no architecture may be for any.
+pub fn absent_archs(report: &Report, archs: &[Arch]) -> Vec<Arch> {
+    let has = |wanted: Arch| report.kernels.iter().any(|kernel| kernel.target().is_none_or(|own| wanted.selects(own)));
+    archs.iter().copied().filter(|&arch| !report.kernels.is_empty() && !has(arch)).collect()
 }
 
 /// The error names the nearest kernel.

@@ -29,13 +29,17 @@ impl Sources {
     /// A line of a file, counted from 1. `None` if the file is not on this machine.
     pub fn line(&self, file: &str, line: u32) -> Option<String> {
         let mut files = self.files.borrow_mut();
-        let lines = files.entry(file.to_owned()).or_insert_with(|| {
-            // The name comes from the input, and may be that of a pipe or a device.
-            std::fs::metadata(file).ok().filter(|about| about.is_file() && about.len() <= MAX_SOURCE_BYTES)?;
-            Some(Rc::new(crate::text::decode(&std::fs::read(file).ok()?)?.lines().map(str::to_owned).collect()))
-        });
+        let read = || Some(Rc::new(text(file)?.lines().map(str::to_owned).collect()));
+        let lines = files.entry(file.to_owned()).or_insert_with(read);
         lines.as_ref()?.get((line as usize).checked_sub(1)?).cloned()
     }
+}
+
+/// All of a source file. `None` if it is not on this machine.
+pub(crate) fn text(file: &str) -> Option<String> {
+    // The name comes from the input, and may be that of a pipe or a device.
+    std::fs::metadata(file).ok().filter(|about| about.is_file() && about.len() <= MAX_SOURCE_BYTES)?;
+    crate::text::decode(&std::fs::read(file).ok()?)
 }
 
 /// A path as the user would type it: relative, if it lies below the working directory.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Finding, Outcome};
 use crate::diff::pair::{Likeness, pair};
-use crate::diff::{COSTS, loss};
+use crate::diff::{COSTS, loss, share_launch_bound};
 use crate::figure::Figure;
 use crate::report::{Kernel, Kind, Report, SCHEMA};
 
@@ -36,7 +36,7 @@ impl FromStr for Tolerance {
 
 /// The baseline for a build: a report with one sorted line for each kernel, and nothing that depends on where it was built.
 pub fn baseline_text(report: &Report) -> String {
-    const KEPT: [&str; 14] = [
+    const KEPT: [&str; 16] = [
         "name",
         "arch",
         "kind",
@@ -51,6 +51,8 @@ pub fn baseline_text(report: &Report) -> String {
         "barriers",
         "code_bytes",
         "max_threads",
+        "launch_bound_unknown",
+        "shared_may_hold_reserved",
     ];
     let mut kernels: Vec<&Kernel> = report.kernels.iter().collect();
     kernels.sort_by_key(|kernel| (&kernel.name, &kernel.arch));
@@ -93,15 +95,16 @@ pub(super) fn compare<'a>(
 
     let mut findings = vec![];
     for (kernel, partner) in kernels.iter().zip(partners) {
-        let old = partner.map_or(&clean, |at| &baseline.kernels[at]);
+        let (old, new) = (&mut partner.map_or(&clean, |at| &baseline.kernels[at]).clone(), &mut kernel.clone());
+        share_launch_bound(old, new);
         let before = findings.len();
         let repeats_frame = |kernel: &Kernel| kernel.stack_total_bytes == kernel.stack_bytes;
         for figure in gated.iter().filter(|figure| kernel.kind == Kind::Kernel || figure.applies_to_functions()) {
             let Some(was) = figure.of(old) else { continue };
             let rule = format!("{figure} no worse than the baseline");
-            let Some((now, loss)) = figure.of(kernel).zip(loss(figure, old, kernel)) else {
+            let Some((now, loss)) = figure.of(new).zip(loss(figure, old, new)) else {
                 // A log leaves out the total where it is no more than the frame.
-                if partner.is_some() && *figure != Figure::StackTotal {
+                if partner.is_some() && (*figure != Figure::StackTotal || kernel.code.is_some()) {
                     let message = format!("{figure} is in the baseline, but this input does not give it");
                     findings.push((Some(kernel), Finding::new(Outcome::Error, rule, message)));
                 }

@@ -6,42 +6,78 @@
 //! __global__ void copy(...)
 //! ```
 
+use std::collections::BTreeSet;
+
+use super::source::{Comment, Source};
 use super::{Expectation, Rule, Target};
-use crate::Result;
 use crate::arch::Arch;
 use crate::error::refuse;
-use crate::report::Location;
+use crate::figure::Figure;
+use crate::report::{Location, Report};
+use crate::{Result, names, ptx, sass, sources};
 
 /// The expectations in a source. Each applies to the function that is declared next, in all its instances.
 pub fn from_comments(text: &str, origin: &str) -> Result<Vec<Expectation>> {
-    let lines: Vec<&str> = text.lines().collect();
+    read(&Source::new(text), origin, origin)
+}
+
+/// The expectations in a source that was compiled to `report`, and in the headers that have code in it.
+pub fn from_compiled(text: &str, origin: &str, report: &mut Report) -> Result<Vec<Expectation>> {
+    let built: BTreeSet<String> = report.kernels.iter().map(|kernel| names::qualified_name(&kernel.name)).collect();
+    let of = |text: &str, file: &str| {
+        let source = Source::new(text);
+        let mut found = read(&source, file, origin)?;
+        found.iter_mut().for_each(|expectation| complete_name(&mut expectation.target, &source, &built));
+        Ok::<_, crate::Error>(found)
+    };
+    let mut found = of(text, origin)?;
+    let mut files = BTreeSet::new();
+    for (module, _) in sass::by_module(report.kernels.iter()) {
+        files.extend(module.ptx()?.iter().flat_map(|text| ptx::files(text).into_values()));
+    }
+    for file in files {
+        let Some(header) = sources::text(&file).filter(|header| header != text) else { continue };
+        for expectation in of(&header, &sources::shown(&file))? {
+            match (&expectation.target, &expectation.place) {
+                // A header may have templates that this source does not use.
+                (Target::Declared { name, .. }, Some(Location { file, line, .. })) if !built.contains(name) => {
+                    report.notes.push(format!("{file}:{line} is not checked, since {origin} has no code for `{name}`"))
+                }
+                _ => found.push(expectation),
+            }
+        }
+    }
+    report.notes.dedup();
+    Ok(found)
+}
+
+/// Macros and `extern "C"` make a function's namespaces other than they seem. It is then the only one of its name that
+/// the file does not declare elsewhere.
+fn complete_name(target: &mut Target, source: &Source, built: &BTreeSet<String>) {
+    let Target::Declared { name, .. } = target else { return };
+    let is_namesake =
+        |other: &&String| other.rsplit("::").next() == name.rsplit("::").next() && !source.declares(other);
+    if let (false, [only]) = (built.contains(name), &built.iter().filter(is_namesake).collect::<Vec<_>>()[..]) {
+        name.clone_from(only);
+    }
+}
+
+/// The expectations that `file` has for the kernels of the input `origin`.
+fn read(source: &Source, file: &str, origin: &str) -> Result<Vec<Expectation>> {
     let mut found = vec![];
-    for (at, line) in lines.iter().enumerate() {
-        let Some(comment) = line.trim_start().strip_prefix("//") else { continue };
-        let Some((head, rules)) = comment.trim_start_matches('/').split_once(':') else { continue };
-        let mut words = head.split([' ', '\t', ',']).filter(|word| !word.is_empty());
-        let place = Location { file: origin.to_owned(), line: at as u32 + 1, column: None };
-        let archs: Vec<&str> = match (words.next(), words.next()) {
-            (Some("expect"), None) => vec![],
-            (Some("expect"), Some("on")) => words.collect(),
-            _ => continue,
+    for comment in &source.comments {
+        let place = Location { file: file.to_owned(), line: comment.line, column: None };
+        let (archs, rules) = match parse(comment, file == origin) {
+            Ok(Some(parsed)) => parsed,
+            Ok(None) => continue,
+            Err(why) => refuse!("{file}:{}: {why}", place.line),
         };
-        let archs = archs
-            .into_iter()
-            .map(|arch| arch.parse::<Arch>().map(|arch| arch.to_string()))
-            .collect::<std::result::Result<Vec<_>, _>>();
-        let parsed = archs.and_then(|archs| Ok((archs, Rule::list(rules.split("//").next().unwrap_or(rules))?)));
-        let (archs, rules) = match parsed {
-            Ok(parsed) => parsed,
-            Err(why) => refuse!("{origin}:{}: {why}", place.line),
+        let Some(name) = source.function_after(comment.end) else {
+            refuse!("{file}:{}: no function is declared below this `expect`", place.line);
         };
-        let Some(kernel) = next_function(&lines[at + 1..]) else {
-            refuse!("{origin}:{}: no function is declared below this `expect`", place.line);
-        };
-        let each: Vec<Option<String>> =
-            if archs.is_empty() { vec![None] } else { archs.into_iter().map(Some).collect() };
+        let each: Vec<Option<Arch>> = if archs.is_empty() { vec![None] } else { archs.into_iter().map(Some).collect() };
         for arch in each {
-            let target = Target::Matching { kernel: kernel.clone(), arch, origin: Some(origin.to_owned()) };
+            let target = Target::Declared { name: name.to_owned(), arch, origin: origin.to_owned() };
             found.extend(rules.iter().map(|rule| Expectation {
                 rule: rule.clone(),
                 target: target.clone(),
@@ -52,33 +88,29 @@ pub fn from_comments(text: &str, origin: &str) -> Result<Vec<Expectation>> {
     Ok(found)
 }
 
-/// The name before the last brackets of the next declaration, which follow those of any `__launch_bounds__`.
-fn next_function(lines: &[&str]) -> Option<String> {
-    let code = lines
-        .iter()
-        .map(|line| line.split("//").next().unwrap_or(line))
-        .filter(|line| !line.trim_start().starts_with('#'));
-    let mut declaration = String::new();
-    let (mut depth, mut name) = (0usize, None);
-    for c in code.flat_map(|line| line.chars().chain([' '])) {
-        match c {
-            '{' | ';' if depth == 0 => return name,
-            '(' => {
-                if depth == 0 {
-                    let head = declaration.trim_end();
-                    // An explicit specialisation has its arguments after the name.
-                    let head = if head.ends_with('>') { head[..head.rfind('<')?].trim_end() } else { head };
-                    let word = head.rsplit(|c| !crate::text::is_word(c)).next()?;
-                    if !word.is_empty() && !word.ends_with("__") && word != "noexcept" {
-                        name = Some(word.to_owned());
-                    }
-                }
-                depth += 1;
-            }
-            ')' => depth = depth.saturating_sub(1),
-            _ if depth == 0 => declaration.push(c),
-            _ => {}
-        }
+type Written = (Vec<Arch>, Vec<Rule>);
+
+/// The architectures and rules of a comment, or `None` for prose. What has a rule in it is never prose.
+fn parse(comment: &Comment, is_own: bool) -> std::result::Result<Option<Written>, String> {
+    let text = comment.text.split("//").next().unwrap_or("");
+    if !text.trim_start_matches('@').get(.."expect".len()).is_some_and(|word| word.eq_ignore_ascii_case("expect")) {
+        return Ok(None);
     }
-    None
+    let has_rule = text.split(['<', '>', '=', '!']).rev().skip(1).any(|before| {
+        before.trim_end().rsplit([' ', ':', ',', ';']).next().is_some_and(|word| word.parse::<Figure>().is_ok())
+    });
+    let (head, rules) = text.split_once(':').unwrap_or_default();
+    let words: Vec<&str> = head.split([' ', '\t', ',']).filter(|word| !word.is_empty()).collect();
+    let archs = match &words[..] {
+        ["expect"] if !comment.follows_code => &[],
+        ["expect", "on", archs @ ..] if !comment.follows_code => archs,
+        _ if !has_rule => return Ok(None),
+        _ => return Err("write this as `// expect: RULES` or `// expect on ARCH: RULES`, above its function".into()),
+    };
+    // Other kinds of comment, and other people's headers, may use the word in their own way.
+    if !(comment.is_plain && is_own || rules.contains(['<', '>', '='])) {
+        return Ok(None);
+    }
+    let archs = archs.iter().map(|arch| arch.parse()).collect::<std::result::Result<_, _>>()?;
+    Ok(Some((archs, Rule::list(rules)?)))
 }

@@ -54,7 +54,7 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct RuleTable {
     kernel: Option<String>,
-    arch: Option<String>,
+    arch: Option<Spanned<String>>,
     expect: Vec<Spanned<String>>,
 }
 
@@ -62,7 +62,7 @@ struct RuleTable {
 #[serde(deny_unknown_fields)]
 struct ExceptionTable {
     kernel: String,
-    arch: Option<String>,
+    arch: Option<Spanned<String>>,
     allow: Spanned<String>,
     reason: Spanned<String>,
 }
@@ -95,13 +95,20 @@ impl Config {
         let file: File =
             toml::from_str(text).map_err(|error| at(error.span().unwrap_or(0..0))(error.message().to_owned()))?;
 
+        let arch_or_glob = |arch: Spanned<String>| match arch.get_ref().parse::<Arch>() {
+            Err(why) if arch.get_ref().contains([',', ' ']) || !arch.get_ref().contains(['*', '?']) => {
+                Err(at(arch.span())(why))
+            }
+            _ => Ok(arch.into_inner()),
+        };
+
         let mut config = Config { block_threads: file.block.map(u64::from), ..Config::default() };
         for arch in &file.arch {
             config.archs.push(arch.get_ref().parse().map_err(at(arch.span()))?);
         }
         for table in file.rule {
-            let target =
-                Target::Matching { kernel: table.kernel.unwrap_or_else(|| "*".into()), arch: table.arch, origin: None };
+            let arch = table.arch.map(arch_or_glob).transpose()?;
+            let target = Target::Matching { kernel: table.kernel.unwrap_or_else(|| "*".into()), arch };
             for rules in table.expect {
                 for rule in Rule::list(rules.get_ref()).map_err(at(rules.span()))? {
                     config.expectations.push(Expectation {
@@ -121,7 +128,7 @@ impl Config {
                 false => allow.get_ref().parse().map(|figure| (figure, None)),
             }
             .map_err(at(allow.span()))?;
-            let target = Target::Matching { kernel, arch, origin: None };
+            let target = Target::Matching { kernel, arch: arch.map(arch_or_glob).transpose()? };
             config.exceptions.push(Exception {
                 target,
                 figure,

@@ -8,11 +8,12 @@ mod comments;
 mod config;
 mod formats;
 mod rule;
+mod source;
 
 use serde::Serialize;
 
 pub use baseline::{Tolerance, baseline_text};
-pub use comments::from_comments;
+pub use comments::{from_comments, from_compiled};
 pub use config::Config;
 use config::Exception;
 pub use formats::{CheckFormat, write};
@@ -21,7 +22,7 @@ pub use rule::Rule;
 use crate::arch::Arch;
 use crate::figure::Figure;
 use crate::report::{Kernel, Kind, Location, Report};
-use crate::{Result, names, sass};
+use crate::{Result, calls, names, sass};
 
 /// A rule, the kernels it is for, and where it is written.
 #[derive(Clone, Debug)]
@@ -33,21 +34,26 @@ pub struct Expectation {
 
 #[derive(Clone, Debug)]
 pub enum Target {
-    /// The kernels whose name and architecture match these globs, from one input or from any.
-    Matching { kernel: String, arch: Option<String>, origin: Option<String> },
+    /// The kernels whose name and architecture match these globs.
+    Matching { kernel: String, arch: Option<String> },
+    /// The function of one input with this qualified name, in all its instances and overloads.
+    Declared { name: String, arch: Option<Arch>, origin: String },
     /// The kernels with these ids, and what to call them if there are none.
     Ids(Vec<usize>, String),
 }
 
 impl Target {
     pub fn all() -> Target {
-        Target::Matching { kernel: "*".into(), arch: None, origin: None }
+        Target::Matching { kernel: "*".into(), arch: None }
     }
 
     /// The architecture that it names, unless that is a glob.
     pub fn arch(&self) -> Option<Arch> {
-        let Target::Matching { arch, .. } = self else { return None };
-        arch.as_ref()?.parse().ok()
+        match self {
+            Target::Matching { arch, .. } => arch.as_ref()?.parse().ok(),
+            Target::Declared { arch, .. } => *arch,
+            Target::Ids(..) => None,
+        }
     }
 
     fn has_arch(&self, of: Option<&str>) -> bool {
@@ -58,13 +64,18 @@ impl Target {
         }
     }
 
+    /// Whether it is on any of these architectures, of which none stands for all.
+    pub fn is_on(&self, archs: &[Arch]) -> bool {
+        archs.is_empty() || archs.iter().any(|arch| self.has_arch(Some(&arch.to_string())))
+    }
+
     fn has(&self, candidate: &Kernel) -> bool {
         match self {
             Target::Ids(ids, _) => ids.contains(&candidate.id),
-            Target::Matching { kernel, origin, .. } => {
-                self.has_arch(candidate.arch.as_deref())
-                    && origin.as_ref().is_none_or(|origin| *origin == candidate.origin)
-                    && names::matches(kernel, candidate)
+            _ if !self.has_arch(candidate.arch.as_deref()) => false,
+            Target::Matching { kernel, .. } => names::matches(kernel, candidate),
+            Target::Declared { name, origin, .. } => {
+                *origin == candidate.origin && *name == names::qualified_name(&candidate.name)
             }
         }
     }
@@ -73,6 +84,8 @@ impl Target {
         match self {
             Target::Matching { kernel, arch: Some(arch), .. } => format!("`{kernel}` on {arch}"),
             Target::Matching { kernel, .. } => format!("`{kernel}`"),
+            Target::Declared { name, arch: Some(arch), .. } => format!("`{name}` on {arch}"),
+            Target::Declared { name, .. } => format!("`{name}`"),
             Target::Ids(_, description) => description.clone(),
         }
     }
@@ -81,7 +94,8 @@ impl Target {
 impl Expectation {
     /// A called function has a frame and spills, but no registers of its own unless the rule is written for it.
     fn covers(&self, kernel: &Kernel) -> bool {
-        let named = matches!(&self.target, Target::Matching { kernel, .. } if !kernel.contains('*'));
+        let named = matches!(&self.target, Target::Matching { kernel, .. } if !kernel.contains('*'))
+            || matches!(self.target, Target::Declared { .. });
         (kernel.kind == Kind::Kernel
             || named
             || self.rule.figure.applies_to_functions() && self.rule.figure.of(kernel).is_some())
@@ -168,18 +182,23 @@ impl Checks {
         };
         let applies = |e: &&Expectation| {
             let mut covered = report.kernels.iter().filter(|kernel| e.covers(kernel)).peekable();
-            if covered.peek().is_some() { covered.any(chosen) } else { self.is_on_chosen_arch(&e.target) }
+            if covered.peek().is_some() { covered.any(chosen) } else { e.target.is_on(&self.only_archs) }
         };
         let expectations: Vec<&Expectation> = self.expectations.iter().filter(applies).collect();
         report.kernels.retain(chosen);
         let counted: Vec<_> = expectations.iter().filter(|e| e.rule.figure.needs_instructions()).collect();
         sass::count_instructions(&mut report.kernels, |kernel| counted.iter().any(|e| e.covers(kernel)))?;
 
+        let totals: Vec<_> = expectations.iter().filter(|e| e.rule.figure == Figure::StackTotal).collect();
+        let totalled = report.kernels.iter().filter(|kernel| totals.iter().any(|e| e.covers(kernel)));
+        let unbounded = calls::with_unbounded_stack(&totalled.collect::<Vec<_>>())?;
+
         let mut found: Vec<(Option<&Kernel>, Finding)> = vec![];
         for expectation in expectations {
             let before = found.len();
             let covered = report.kernels.iter().filter(|kernel| expectation.covers(kernel));
-            found.extend(covered.map(|kernel| (Some(kernel), decide(&expectation.rule, kernel))));
+            let decided = |kernel: &Kernel| decide(&expectation.rule, kernel, unbounded.contains(&kernel.id));
+            found.extend(covered.map(|kernel| (Some(kernel), decided(kernel))));
             if found.len() == before {
                 let message = format!("no kernel matches {}", expectation.target.describe());
                 found.push((None, Finding::new(Outcome::Error, &expectation.rule, message)));
@@ -200,10 +219,6 @@ impl Checks {
         let mut findings: Vec<Finding> = named.chain(stale).collect();
         findings.sort_by_key(|finding| finding.outcome);
         Ok(findings)
-    }
-
-    fn is_on_chosen_arch(&self, target: &Target) -> bool {
-        self.only_archs.is_empty() || self.only_archs.iter().any(|arch| target.has_arch(Some(&arch.to_string())))
     }
 
     /// Applies the exceptions, and returns a finding for each that was not needed.
@@ -229,7 +244,7 @@ impl Checks {
                 }
             }
             let matches = kernels.iter().any(|kernel| exception.target.has(kernel));
-            let narrowed = !self.only_kernels.is_empty() || !self.is_on_chosen_arch(&exception.target);
+            let narrowed = !self.only_kernels.is_empty() || !exception.target.is_on(&self.only_archs);
             if !needed && (matches || !narrowed) {
                 let why = if matches { "no such rule fails there" } else { "it matches no kernel" };
                 let message = format!("the exception for {} is stale: {why}", exception.target.describe());
@@ -243,19 +258,31 @@ impl Checks {
     }
 }
 
-fn decide(rule: &Rule, kernel: &Kernel) -> Finding {
+fn decide(rule: &Rule, kernel: &Kernel, is_unbounded: bool) -> Finding {
     let figure = &rule.figure;
-    let Some(actual) = figure.of(kernel) else {
+    let Some(actual) = figure.of(kernel).filter(|_| !(is_unbounded && *figure == Figure::StackTotal)) else {
         let why = match figure {
             Figure::Occupancy | Figure::BlocksPerSm if kernel.max_threads.is_some() && kernel.arch.is_some() => {
                 "give the block size with --block"
             }
-            Figure::StackTotal if kernel.code.is_some() => "the kernel is recursive or not linked yet",
+            Figure::StackTotal if kernel.code.is_some() => {
+                "the kernel is recursive, calls `alloca` or is not linked yet"
+            }
             _ if figure.needs_instructions() => "it takes a binary or a source to count instructions",
             _ => "this input does not give it",
         };
         return Finding::new(Outcome::Error, rule, format!("{figure} is unknown: {why}"));
     };
+    let doubt = match figure {
+        Figure::Count(pattern) if actual == 0.0 => sass::flaw(pattern),
+        Figure::MaxThreads if kernel.launch_bound_unknown && !rule.is_settled_up_to(actual) => {
+            Some(format!("the registers allow {actual}, but a log does not show a launch bound; check the binary"))
+        }
+        _ => None,
+    };
+    if let Some(why) = doubt {
+        return Finding::new(Outcome::Error, rule, format!("{figure} is unknown: {why}"));
+    }
     let outcome = if rule.holds(actual) { Outcome::Passed } else { Outcome::Failed };
     let finding = Finding::new(outcome, rule, format!("{figure} is {}", figure.show(actual)));
     Finding { figure: Some(figure.clone()), actual: Some(actual), ..finding }

@@ -26,6 +26,11 @@ impl Rule {
         }
     }
 
+    /// Whether it says the same of every whole number from 1 to `most`.
+    pub(super) fn is_settled_up_to(&self, most: f64) -> bool {
+        [1.0, self.value.clamp(1.0, most.max(1.0))].iter().all(|&other| self.holds(other) == self.holds(most))
+    }
+
     /// Reads one or more rules, with `,` or `;` between them.
     pub fn list(text: &str) -> Result<Vec<Rule>, String> {
         let parts: Vec<&str> = text.split([',', ';']).filter(|part| !part.trim().is_empty()).collect();

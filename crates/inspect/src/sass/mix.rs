@@ -7,12 +7,10 @@ use crate::report::{Access, Instructions, Loop};
 
 pub(super) fn summarise(sass: &Sass) -> Instructions {
     let code = &sass.instructions;
-    let accesses = tally(code.iter().filter_map(access)).into_iter().map(|((space, operation, bits), count)| Access {
-        space: space.into(),
-        operation: operation.into(),
-        bits,
-        count,
-    });
+    let accesses =
+        tally(code.iter().filter_map(|i| access(&i.opcode))).into_iter().map(|((space, operation, bits), count)| {
+            Access { space: space.into(), operation: operation.into(), bits, count }
+        });
     let loops = sass.flow().loops.into_iter().map(|found| {
         let place = found.latches.iter().find_map(|&at| code[at].chain.first());
         Loop {
@@ -35,10 +33,14 @@ pub(super) fn summarise(sass: &Sass) -> Instructions {
 }
 
 /// The instructions with the opcode of `pattern` and at least its modifiers: `LDG.128` counts `LDG.E.128.CONSTANT`.
+///
+/// A memory instruction also has its width as a modifier, although the disassembler prints none for 32 bits.
 pub fn count(instructions: &Instructions, pattern: &str) -> u64 {
     let matches = |opcode: &str| {
         let (mut wanted, mut present) = (pattern.split('.'), opcode.split('.'));
-        wanted.next() == present.next() && wanted.all(|modifier| present.clone().any(|other| other == modifier))
+        let is_width = |modifier: &str| access(opcode).is_some_and(|(.., bits)| modifier.parse() == Ok(bits));
+        wanted.next() == present.next()
+            && wanted.all(|modifier| present.clone().any(|other| other == modifier) || is_width(modifier))
     };
     instructions.opcodes.iter().filter(|(opcode, _)| matches(opcode)).map(|(_, count)| count).sum()
 }
@@ -78,8 +80,8 @@ fn class(instruction: &Instruction) -> &'static str {
 }
 
 /// The space, direction and width of a memory instruction.
-fn access(instruction: &Instruction) -> Option<(&'static str, &'static str, u64)> {
-    let (space, operation) = match instruction.operation() {
+pub(super) fn access(opcode: &str) -> Option<(&'static str, &'static str, u64)> {
+    let (space, operation) = match opcode.split('.').next()? {
         "LDG" | "LDGSTS" => ("global", "load"),
         "STG" => ("global", "store"),
         "ATOMG" | "RED" | "REDG" => ("global", "atomic"),
@@ -98,5 +100,5 @@ fn access(instruction: &Instruction) -> Option<(&'static str, &'static str, u64)
         Ok(bits @ (8 | 16 | 64 | 128 | 256)) => Some(bits),
         _ => None,
     };
-    Some((space, operation, instruction.opcode.split('.').find_map(width).unwrap_or(32)))
+    Some((space, operation, opcode.split('.').find_map(width).unwrap_or(32)))
 }

@@ -2,6 +2,7 @@
 
 mod listing;
 mod mix;
+mod opcodes;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use listing::with_ptx;
 pub use listing::{ptx_listing, sass_listing};
 pub(crate) use mix::count;
+pub(crate) use opcodes::flaw;
 
 use crate::binary::Module;
 use crate::flow::Flow;

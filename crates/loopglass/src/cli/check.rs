@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use loopglass_inspect::check::{self, CheckFormat, Checks, Config, Expectation, Outcome, Rule, Target, Tolerance};
 use loopglass_inspect::render::Format;
-use loopglass_inspect::{Options, Report, selection};
+use loopglass_inspect::{Arch, Options, Report, selection};
 
 use super::reading::{self, Input, Reading, Request, Showing};
 use super::{io, language};
@@ -68,6 +68,10 @@ pub fn run(args: Args) -> Result<Status> {
     options.compile_embedded_ptx = true;
     options.launch.block_threads = options.launch.block_threads.or(config.block_threads);
     if options.archs.is_empty() {
+        // Only the command line narrows a check in silence.
+        if let Some(place) = config.expectations.iter().find_map(|e| left_out(e, &config.archs)) {
+            return Err(Error::refused(format!("{place}; add its architecture there, or give --arch")));
+        }
         options.archs = config.archs;
     }
     let mut checks = Checks {
@@ -106,6 +110,17 @@ pub fn run(args: Args) -> Result<Status> {
     }
     reading::require_content(&report)?;
     args.reading.kernel.iter().try_for_each(|pattern| selection::require_match(&report, pattern))?;
+    // A `.lg` file is built only for the architectures that have something to check.
+    if let Some(lack) = reading::lacking(&report, &checks.only_archs).filter(|_| !from_language) {
+        if !args.reading.arch.is_empty() {
+            return Err(Error::refused(format!("{lack}, which --arch asks to check")));
+        }
+        report.notes.push(format!("{lack}, which the configuration's `arch` lists"));
+    }
+    if args.reading.arch.is_empty() {
+        report.notes.extend(checks.expectations.iter().filter_map(|e| left_out(e, &checks.only_archs)));
+        report.notes.dedup();
+    }
     let damaged = reading::remarks(&report) == Status::Refused;
     if let Some(path) = args.baseline.as_deref().filter(|_| args.update) {
         if damaged {
@@ -133,19 +148,38 @@ pub fn run(args: Args) -> Result<Status> {
     })
 }
 
-/// An input's kernels, and the expectations in its comments if it is CUDA source.
+/// Says so if an expectation is for none of the configuration's architectures.
+fn left_out(expectation: &Expectation, archs: &[Arch]) -> Option<String> {
+    let place = expectation.place.as_ref().filter(|_| !expectation.target.is_on(archs))?;
+    Some(format!("{}:{}: the configuration's `arch` leaves this rule unchecked", place.file, place.line))
+}
+
+/// An input's kernels, and if it is CUDA source the expectations in its comments and in those of its headers.
 fn read_with_comments(input: Input, name: &str, request: &Request) -> Result<(Report, Vec<Expectation>)> {
     let source = match &input {
         Input::Piped(bytes, _) => loopglass_inspect::cuda_source(bytes),
         Input::Stored(path) => loopglass_inspect::cuda_source_at(path),
         Input::Language(_) => None,
     };
-    let own = source.map(|text| check::from_comments(&text, name)).transpose()?.unwrap_or_default();
-    let mut request = request.clone();
-    if request.options.archs.is_empty() {
-        request.options.archs.extend(own.iter().filter_map(|e| e.target.arch()).collect::<BTreeSet<_>>());
+    let Some(text) = source else { return Ok((input.read(request)?, vec![])) };
+    let named = |all: &[Expectation]| all.iter().filter_map(|e| e.target.arch()).collect::<BTreeSet<Arch>>();
+    let read = |archs: Vec<Arch>| -> Result<_> {
+        let options = Options { archs, ..request.options.clone() };
+        let mut report = match &input {
+            Input::Stored(path) => loopglass_inspect::read_path(path, &options)?,
+            _ => loopglass_inspect::read_bytes(text.clone().into(), name, &options)?,
+        };
+        let all = check::from_compiled(&text, name, &mut report)?;
+        Ok((report, all))
+    };
+    let own = check::from_comments(&text, name)?;
+    if !request.options.archs.is_empty() {
+        return read(request.options.archs.clone());
     }
-    Ok((input.read(&request)?, own))
+    let (report, all) = read(named(&own).into_iter().collect())?;
+    // Which headers it has, and so which architectures they name, is known only once it is compiled.
+    let built: BTreeSet<Arch> = report.kernels.iter().filter_map(|kernel| kernel.arch.as_ref()?.parse().ok()).collect();
+    if named(&all).is_subset(&built) { Ok((report, all)) } else { read((&built | &named(&all)).into_iter().collect()) }
 }
 
 fn baseline(path: &Path, options: &Options) -> Result<Report> {

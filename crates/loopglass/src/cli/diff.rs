@@ -117,7 +117,9 @@ fn sides(args: &Args) -> Result<(Report, Report)> {
             return reading::read(std::slice::from_ref(input), &request);
         }
         request.options.wanted_kernels.clone_from(&shared.kernel);
-        let report = Input::open(input)?.read(&request)?;
+        let mut report = Input::open(input)?.read(&request)?;
+        let lacking = reading::lacking(&report, &request.options.archs);
+        report.notes.extend(lacking.map(|lack| format!("{}: {lack}", io::name(input))));
         reading::require_content(&report).map(|()| report)
     };
     let (mut old, mut new) = (side(&args.old, 0)?, side(new, 1)?);

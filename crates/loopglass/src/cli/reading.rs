@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use loopglass_inspect::occupancy::Launch;
 use loopglass_inspect::render::{Format, Style};
-use loopglass_inspect::{Arch, Options, Report, printable};
+use loopglass_inspect::{Arch, Options, Report, printable, selection};
 
 use super::{io, language};
 use crate::{Error, Result, Source, Status};
@@ -156,9 +156,16 @@ pub fn read(inputs: &[PathBuf], request: &Request) -> Result<Report> {
         if report == Report::default() { report = part } else { report.append(part) }
     }
     require_content(&report)?;
+    report.notes.extend(lacking(&report, &request.options.archs));
     loopglass_inspect::profiles::join(&mut report);
     loopglass_inspect::select(&mut report, &request.kernels)?;
     Ok(report)
+}
+
+/// Says which of the architectures that were asked for the report has nothing for.
+pub fn lacking(report: &Report, archs: &[Arch]) -> Option<String> {
+    let absent: Vec<String> = selection::absent_archs(report, archs).iter().map(Arch::to_string).collect();
+    (!absent.is_empty()).then(|| format!("the input has no code for {}", absent.join(", ")))
 }
 
 /// A report with nothing in it is an error, and its problems and notes say why.

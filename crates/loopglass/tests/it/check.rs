@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use loopglass_inspect::check::Target;
 use serde_json::Value;
 
 use crate::inspector::{BINS, SEARCH, has_compilers, log, with_files};
@@ -158,4 +159,113 @@ fn namesakes_are_counted_apart_and_may_be_linked_in_any_order() {
     let workspace = with_files(&[("old", &log(&[first, second])), ("new", &log(&[second, first]))]);
     check(&workspace, "old --baseline base.json --update", 0, &[]);
     check(&workspace, "new --baseline base.json", 0, &["Checked 2 kernels: 2 passed"]);
+}
+
+#[test]
+fn a_static_kernel_keeps_its_name_in_another_folder() {
+    let symbol = |hash: &str| format!("__nv_static_22__{hash}_4_a_cu__Z1hv__Z4stepPf");
+    let saved = format!(r#"{{"schema": 1, "kernels": [{{"name": "{}", "registers": 10}}]}}"#, symbol("11111111"));
+    let workspace = with_files(&[("base.json", &saved), ("new", &log(&[(&symbol("22222222"), 12, 0)]))]);
+    check(&workspace, "new --baseline base.json --kernel step", 1, &["registers went from 10 to 12"]);
+}
+
+#[test]
+fn a_comment_finds_its_function_whatever_lies_around_it() {
+    let found = |source: &str| -> Result<Vec<String>, String> {
+        let all = loopglass_inspect::check::from_comments(source, "a.cu").map_err(|error| error.to_string())?;
+        let name = |target| if let Target::Declared { name, .. } = target { name } else { panic!("{target:?}") };
+        Ok(all.into_iter().map(|expectation| name(expectation.target)).collect())
+    };
+    for (source, name) in [
+        ("// expect: loops == 0\n/* After fill(); { */\n__global__ void k() {}", "k"),
+        ("/* expect: loops == 0 */ __global__ void k() {}", "k"),
+        ("/**\n * Copies.\n * expect on sm_90: loops == 0\n */\n__global__ void k() {}", "k"),
+        ("//! expect: loops == 0\n#define A \\\n f();\ntemplate <> __global__ void k<P<int>>() {}", "k"),
+        ("namespace a { char c = '}'; namespace b::c { namespace {\n// expect: loops == 0\nvoid k();", "a::b::c::k"),
+        ("namespace a { auto s = R\"(\")\"; int n = 1'000; }\n// expect: loops == 0\nvoid a::k() {}", "a::k"),
+        ("auto s = \"%\"PRIxPTR\"(\"; int n = 0xa'b'c;\n// expect: loops == 0\nvoid k();", "k"),
+        ("__global__ void j() BODY\n// expect: loops == 0\n__global__ void k() BODY", "k"),
+    ] {
+        assert_eq!(found(source), Ok(vec![name.to_owned()]), "{source}");
+    }
+    for prose in
+        ["// Expect: a sorted input", "/* expect: no aliasing */", "// expect n > 0", "/*\n// expect: loops == 0\n*/"]
+    {
+        assert_eq!(found(&format!("{prose}\nvoid k();")), Ok(vec![]), "{prose}");
+    }
+    for miss in
+        ["// Expect: loops == 0", "// expect loops == 0", "// expect sm_90: loops < 1", "{ // expect: loops < 1"]
+    {
+        assert_has(&found(&format!("{miss}\nvoid k();")).unwrap_err(), &["a.cu:1: write this as `// expect: RULES`"]);
+    }
+}
+
+#[test]
+fn comments_hold_in_headers_and_within_their_namespace() {
+    if !has_compilers() {
+        return;
+    }
+    let header = "// expect on sm_80: count(STG) == 2\ntemplate <int N> __global__ void used(int* x) { *x = N; }\n\
+                  // expect: count(STG) == 2\ntemplate <int N> __global__ void unused() {}\n";
+    let source = "#include \"k.cuh\"\ntemplate __global__ void used<1>(int*);\n#define OPEN namespace made {\n\
+                  // expect: count(STG) == 0\n__global__ void step() {}\n\
+                  namespace slow { __global__ void step(int* x) { *x = 1; } }\n\
+                  OPEN\n// expect: count(STG) == 0\n__global__ void inner() {} }\n";
+    let workspace = with_files(&[("k.cuh", header), ("a.cu", source)]);
+    let said = ["failed: used<1>, sm_80: count(STG) is 1", "4 passed, 1 failed", "k.cuh:3 is not checked"];
+    check(&workspace, "a.cu", 1, &said);
+    check(&workspace, "a.cu --arch sm_90", 0, &["2 passed"]);
+}
+
+#[test]
+fn a_rule_that_can_test_nothing_does_not_pass() {
+    let rule = |arch: &str| format!("[[rule]]\narch = '{arch}'\nexpect = ['registers < 99']\n");
+    let workspace = with_files(&[
+        ("log", &log(&[("a", 80, 0)])),
+        ("apart", &format!("arch = ['sm_90']\n{}{}", rule("sm_8*"), rule("sm_90"))),
+        ("wider", &format!("arch = ['sm_80', 'sm_90']\n{}", rule("*"))),
+        ("list", &rule("sm_80,sm_90")),
+    ]);
+    check(&workspace, "log --rule registers<99 --arch sm_80,sm_90", 2, &["no code for sm_80"]);
+    assert_has(&workspace.run("inspect log --arch sm_80,sm_90").err, &["note: the input has no code for sm_80"]);
+    check(&workspace, "log --config wider", 0, &["note: the input has no code for sm_80"]);
+    check(&workspace, "log --config apart", 2, &["apart:4: the configuration's `arch` leaves this rule unchecked"]);
+    check(&workspace, "log --config apart --arch sm_90", 0, &["1 passed"]);
+    check(&workspace, "log --config list", 2, &["list:2: `sm_80,sm_90` is not an architecture"]);
+    check(&workspace, "log --rule max_threads>=512", 2, &["a log does not show a launch bound"]);
+    check(&workspace, "log --rule max_threads>=1024", 1, &["max_threads is 768"]);
+    check(&workspace, "log --rule max_threads<1024", 0, &["1 passed"]);
+    if !has_compilers() {
+        return;
+    }
+    let source = "__device__ int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\n\
+                  __global__ void k(int* x) { x[0] = f(x[1]); }";
+    std::fs::write(workspace.path("a.cu"), source).unwrap();
+    check(&workspace, "a.cu --rule count(LDG.32)==1,count(LDG.64)==0,count(HMMA)==0", 0, &["3 passed"]);
+    check(&workspace, "a.cu --rule count(LGD)==0,count(LDG.182)==0", 2, &["did you mean `LDG`?", "182 bits"]);
+    let built = loopglass_inspect::read_path(&workspace.path("a.cu"), &Default::default()).unwrap();
+    std::fs::write(workspace.path("a.cubin"), built.kernels[0].code.as_ref().unwrap().module.cubin().unwrap()).unwrap();
+    for input in ["a.cu", "a.cubin"] {
+        check(&workspace, &format!("{input} --rule stack_total_bytes==0"), 2, &["the kernel is recursive"]);
+    }
+}
+
+#[test]
+fn a_log_does_not_lose_the_launch_bound_that_a_binary_shows() {
+    let bounded = r#"{"schema": 1, "kernels": [{"name": "a", "arch": "sm_90", "registers": 40, "shared_bytes": 0,
+                      "launch_bound": 96}]}"#;
+    let workspace = with_files(&[("log", &log(&[("a", 40, 0)])), ("more", &log(&[("a", 48, 0)])), ("built", bounded)]);
+    for sides in ["log built", "built log"] {
+        assert_has(&workspace.output(&format!("diff {sides} --fail-on-regression")), &["1 same"]);
+    }
+    assert_eq!(workspace.run("diff built more --fail-on-regression").status, 1);
+    check(&workspace, "log --baseline base.json --update", 0, &[]);
+    std::fs::write(
+        workspace.path("built"),
+        workspace
+            .output("inspect log -f json")
+            .replace(r#""max_threads":1024,"launch_bound_unknown":true"#, r#""max_threads":96,"launch_bound":96"#),
+    )
+    .unwrap();
+    check(&workspace, "built --baseline base.json --rule max_threads==96", 0, &["2 passed"]);
 }
