@@ -14,7 +14,7 @@ const BYTES_AN_OPERATION: f64 = 0.1;
 /// A local above this size will not stay in one thread's registers.
 const LARGE_LOCAL: i64 = 1024;
 /// Each step on a team looks at the whole nest, so the time for all grows with the square of their number.
-const MOST_TEAMS: usize = 128;
+pub const MOST_TEAMS: usize = 128;
 
 pub struct Survey {
     /// The band, in the order that suits memory: the last runs along it.

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Ambition;
 use super::band::{self, Kind};
 use super::planner::Planner;
+use super::survey::MOST_TEAMS;
 use crate::directives::decouple::{Form, forms};
 
 /// A larger local array is left to be shared, since every turn that runs at once would need a copy.
@@ -102,7 +103,7 @@ pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
 
 /// Turns the maxima that the loops inside a parallel one pick by `if` into accumulations, which threads can share.
 pub fn decouple_inside(planner: &mut Planner, var: VarId) {
-    for inner in planner.inner_loops(var) {
+    for inner in Some(planner.inner_loops(var)).filter(|loops| loops.len() <= MOST_TEAMS).unwrap_or_default() {
         let is_long = |planner: &Planner| Some(band::volume(&band::axes_at(planner, inner)?)? > 4 * band::SHORT);
         if let Some(forms) = forms_at(planner, inner).filter(|forms| forms.iter().all(|form| form.1 == Form::Extremum))
             && is_long(planner).unwrap_or(true)

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 /// The words by which the directives of a schedule are counted.
 const WORDS: &str = "split count exact reorder collapse fission merge block thread cores lanes unroll shared registers \
-                     assume ahead tree atomic scan";
+                     assume ahead tree atomic scan private decouple";
 /// How long after the deadline the seeds that are under way may take.
 const GRACE: Duration = Duration::from_secs(5);
 

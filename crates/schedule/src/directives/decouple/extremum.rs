@@ -218,7 +218,7 @@ impl Contest {
         Ok(())
     }
 
-    /// The loop's body with the pick as its only effect, and with loops and locals of its own.
+    /// The loop's body with the pick as its only effect, and with variables and locals of its own.
     fn replay(&self, kernel: &mut Kernel, turns: &Loop, scope: &Scope) -> Result<Vec<Stmt>, Flaw> {
         let written: Vec<ArrayId> = sites(kernel, &turns.body, scope).into_keys().collect();
         let body = self.without_effects(&turns.body, &written);
@@ -234,19 +234,23 @@ impl Contest {
                 format!("the winning turn is run again, and the loop has changed `{name}` by then"),
             ));
         }
-        let mut copies = FxHashMap::default();
-        walk::each_mut(&mut body, &mut |stmt| match &mut stmt.kind {
-            StmtKind::Declare { array, .. } => {
-                *array = *copies.entry(*array).or_insert_with(|| kernel.add_array(kernel[*array].clone()));
-            }
-            StmtKind::For(inner) => {
-                let old = kernel[inner.var].clone();
-                let new = kernel.add_var(format!("{}_again", old.name), old.ty, VarKind::Local, old.span);
-                walk::substitute(&mut inner.body, std::mem::replace(&mut inner.var, new), &kernel.read(new));
-            }
-            _ => {}
+        let (mut copies, mut renamed) = (FxHashMap::default(), FxHashMap::default());
+        walk::each_mut(&mut body, &mut |stmt| {
+            stmt.labels.clear();
+            let (var, suffix) = match &mut stmt.kind {
+                StmtKind::Declare { array, .. } => {
+                    *array = *copies.entry(*array).or_insert_with(|| kernel.add_array(kernel[*array].clone()));
+                    return;
+                }
+                StmtKind::For(inner) => (&mut inner.var, "_again"),
+                StmtKind::Let { var, .. } => (var, ""),
+                _ => return,
+            };
+            let old = kernel[*var].clone();
+            let fresh = || kernel.add_var(format!("{}{suffix}", old.name), old.ty, VarKind::Local, old.span);
+            *var = *renamed.entry(*var).or_insert_with(fresh);
         });
-        walk::each_mut(&mut body, &mut |stmt| stmt.labels.clear());
+        walk::rewrite_exprs(&mut body, &mut |part| Some(kernel.read(*renamed.get(&part.as_var()?)?)));
         walk::rewrite_accesses(&mut body, &mut |access| {
             Some(Access { array: *copies.get(&access.array)?, ..access.clone() })
         });
