@@ -149,6 +149,11 @@ impl<'a> Planner<'a> {
         body.map_or(Vec::new(), |body| super::band::outermost_loops(body))
     }
 
+    /// The same, or none if they are too many to be looked up one by one.
+    pub fn few_inner_loops(&self, var: VarId) -> Vec<VarId> {
+        Some(self.inner_loops(var)).filter(|loops| loops.len() <= super::survey::MOST_TEAMS).unwrap_or_default()
+    }
+
     /// Runs some steps, and takes all of them back unless all succeed.
     pub fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let State { editor, steps: taken, tunables, remarks, made_in_order, .. } = &self.state;

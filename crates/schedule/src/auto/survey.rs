@@ -125,6 +125,9 @@ impl Survey {
     fn find_teams(&mut self, planner: &Planner, body: &[Stmt], scope: &Scope, count: f64) {
         let (kernel, mut scope) = (planner.kernel(), scope.clone());
         for stmt in body {
+            if self.few_teams().is_none() {
+                return;
+            }
             if !self.add_team(planner, stmt, &scope, count) {
                 let count = count * planner.sizes.repeats(kernel, stmt, &scope);
                 for (number, block) in stmt.blocks().enumerate() {

@@ -7,11 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Ambition;
 use super::band::{self, Kind};
 use super::planner::Planner;
-use super::survey::MOST_TEAMS;
 use crate::directives::decouple::{Form, forms};
 
 /// A larger local array is left to be shared, since every turn that runs at once would need a copy.
 const MOST_PRIVATE_BYTES: i64 = 64 * 1024;
+/// Each takes a pass over its scope, so only this many are tried.
+const MOST_PRIVATE: usize = 256;
 /// One thread runs this many turns in about the time that the added launches would take.
 const FEW_TURNS: i64 = 256;
 /// The same for a core.
@@ -30,7 +31,7 @@ pub fn privatise(planner: &mut Planner) {
     temporaries(&kernel.body, false, &suits, &mut FxHashSet::default(), &mut locals);
     let mut names = FxHashSet::default();
     locals.retain(|&local| names.insert(kernel[local].name.clone()));
-    for local in locals {
+    for local in locals.into_iter().take(MOST_PRIVATE) {
         planner.attempt(|planner| planner.private(local, "each turn stores what it reads"));
     }
 }
@@ -103,7 +104,7 @@ pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
 
 /// Turns the maxima that the loops inside a parallel one pick by `if` into accumulations, which threads can share.
 pub fn decouple_inside(planner: &mut Planner, var: VarId) {
-    for inner in Some(planner.inner_loops(var)).filter(|loops| loops.len() <= MOST_TEAMS).unwrap_or_default() {
+    for inner in planner.few_inner_loops(var) {
         let is_long = |planner: &Planner| Some(band::volume(&band::axes_at(planner, inner)?)? > 4 * band::SHORT);
         if let Some(forms) = forms_at(planner, inner).filter(|forms| forms.iter().all(|form| form.1 == Form::Extremum))
             && is_long(planner).unwrap_or(true)

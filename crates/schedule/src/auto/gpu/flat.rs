@@ -120,7 +120,7 @@ fn shared_tables(planner: &Planner, survey: &Survey) -> Vec<(ArrayId, VarId)> {
         kernel[array].is_read_only()
             && touches.all(|touch| survey.axes.iter().all(|axis| touch.stride(kernel, axis.var) == Stride::Same))
     };
-    for var in planner.inner_loops(survey.innermost).into_iter().filter(|_| survey.has_long_loop) {
+    for var in planner.few_inner_loops(survey.innermost).into_iter().filter(|_| survey.has_long_loop) {
         let Some((turns, scope)) = planner.locate(var).and_then(|(stmt, scope)| Some((stmt.as_loop()?, scope))) else {
             continue;
         };

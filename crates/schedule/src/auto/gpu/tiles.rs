@@ -87,7 +87,7 @@ pub fn transposition(planner: &mut Planner, survey: &Survey, taken: u8) -> Optio
 /// at a time, so that memory is still read and written along them.
 pub fn rows(planner: &mut Planner, survey: &Survey) -> Option<VarId> {
     let ([along], kernel) = (survey.axes.as_slice(), planner.kernel()) else { return None };
-    let mut walks = survey.rows_walked_by(kernel, &planner.inner_loops(survey.innermost));
+    let mut walks = survey.rows_walked_by(kernel, &planner.few_inner_loops(survey.innermost));
     walks.retain(|(var, arrays)| (1..=5).contains(&arrays.len()) && planner.inner_loops(*var).is_empty());
     let widest = walks.iter().flat_map(|walk| &walk.1).map(|&array| kernel[array].ty.bytes() as i64).max()?;
     survey.method().is_none().then_some(())?;
