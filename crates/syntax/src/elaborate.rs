@@ -11,11 +11,13 @@ mod exprs;
 mod formulas;
 mod literals;
 mod locals;
+mod names;
 mod operators;
 mod scope;
 mod signature;
 mod stmts;
 mod terms;
+mod types;
 
 use loopglass_ir::{Diagnostic, Expr, Function, Kernel, Name, Named, Span, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,9 +30,7 @@ use scope::{Frame, Meaning};
 pub use scope::defined_twice;
 
 pub fn is_built_in(name: &str) -> bool {
-    builtins::names().any(|known| known == name)
-        || scope::named_number(name).is_some()
-        || matches!(name, "promote" | "floating")
+    builtins::names().any(|known| known == name) || scope::named_number(name).is_some() || types::is_function(name)
 }
 
 /// Inlining may multiply a kernel's size. It stops at this many expressions and statements beyond the file's length.
@@ -73,7 +73,7 @@ pub struct Elaborator<'a> {
     inlined: FxHashSet<Span>,
     /// The loops around the current statement, within its own kernel.
     loops: usize,
-    /// Whether the current statement is in a branch that a constant condition rules out.
+    /// Whether constants rule out that the current code runs. Its types are checked then, but not its values.
     unreachable: bool,
     depth: usize,
     work: usize,
@@ -103,6 +103,13 @@ impl<'a> Elaborator<'a> {
         for global in &file.globals {
             if let ast::Global::Const(constant) = global {
                 elaborator.global_constant(constant, constant.name.span);
+            }
+        }
+        let work = elaborator.work;
+        for global in &file.globals {
+            if let ast::Global::Function(function) = global {
+                elaborator.check_names(function, None);
+                elaborator.work = work;
             }
         }
         // What only a constant has used is none of the kernel's functions.
@@ -136,6 +143,15 @@ impl<'a> Elaborator<'a> {
         self.descend(span)?;
         let result = work(self);
         self.depth -= 1;
+        result
+    }
+
+    /// Works on code that never runs if `is_ruled_out`.
+    fn unless<T>(&mut self, is_ruled_out: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let around = self.unreachable;
+        self.unreachable |= is_ruled_out;
+        let result = work(self);
+        self.unreachable = around;
         result
     }
 

@@ -2,6 +2,7 @@
 
 use loopglass_ir::{Named, Op, Scalar, Span};
 
+use super::code::decided;
 use super::literals::Literal;
 use super::operators::Operand;
 use super::terms::{Form, Reduction, Term, Ty};
@@ -51,6 +52,10 @@ pub fn primitive(name: &str) -> Option<(Op, usize)> {
     FUNCTIONS.iter().find(|(known, ..)| *known == name).map(|&(_, op, wanted)| (op, wanted))
 }
 
+fn formula(name: &str) -> Option<&'static ast::Function> {
+    primitive(name).is_none().then(|| formulas::public().find(|function| &*function.name.name == name)).flatten()
+}
+
 pub fn need_arguments(name: &str, wanted: usize, given: usize, span: Span) -> Outcome<()> {
     if wanted == given {
         return Ok(());
@@ -60,9 +65,7 @@ pub fn need_arguments(name: &str, wanted: usize, given: usize, span: Span) -> Ou
 
 impl<'a> Elaborator<'a> {
     pub(super) fn built_in(&mut self, name: &Named, arguments: &'a [ast::Expr], span: Span) -> Outcome<Term> {
-        if primitive(&name.name).is_none()
-            && let Some(function) = formulas::public().find(|function| function.name.name == name.name)
-        {
+        if let Some(function) = formula(&name.name) {
             need_arguments(&name.name, function.parameters.len(), arguments.len(), span)?;
             let operands = self.operands(arguments)?;
             return self.formula(function, operands, span);
@@ -73,6 +76,14 @@ impl<'a> Elaborator<'a> {
         }
         let operands = self.operands(arguments)?;
         self.apply_built_in(op, operands, span)
+    }
+
+    /// Fails unless a built-in function of this name takes that many arguments.
+    pub(super) fn need_built_in(&self, name: &Named, given: usize, span: Span) -> Outcome<()> {
+        match formula(&name.name) {
+            Some(function) => need_arguments(&name.name, function.parameters.len(), given, span),
+            None => self.built_in_op(name, given, span).map(drop),
+        }
     }
 
     fn built_in_op(&self, Named { name, span: place }: &Named, given: usize, span: Span) -> Outcome<Op> {
@@ -152,7 +163,8 @@ impl<'a> Elaborator<'a> {
         let op = self.reduction_op(&reduction.name)?;
         let (nest, (filter, operand)) = self.in_nest(&reduction.ranges, |this| {
             let filter = reduction.filter.as_ref().map(|filter| this.condition(filter)).transpose()?;
-            Ok((filter, this.operand(&reduction.term)?))
+            let is_skipped = filter.as_ref().is_some_and(|filter| decided(&filter.expr) == Some(false));
+            Ok((filter, this.unless(is_skipped, |this| this.operand(&reduction.term))?))
         })?;
         let term = match op {
             Op::BitOr | Op::BitAnd => Term::Typed(operand.into_bool()?),
@@ -164,7 +176,7 @@ impl<'a> Elaborator<'a> {
         self.combine(Form::Reduce(Box::new(reduction)), vec![term], ty, span)
     }
 
-    fn reduction_op(&self, Named { name, span }: &Named) -> Outcome<Op> {
+    pub(super) fn reduction_op(&self, Named { name, span }: &Named) -> Outcome<Op> {
         match REDUCTIONS.iter().find(|(known, _)| *known == &**name) {
             Some(&(_, op)) => Ok(op),
             None => {

@@ -67,6 +67,18 @@ fn is_harmless(stmt: &Stmt) -> bool {
     matches!(&stmt.kind, StmtKind::Let { value, .. } if !value.any(&mut may_fail))
 }
 
+/// The value of a condition, if constants decide it whatever its other parts are.
+pub fn decided(condition: &Expr) -> Option<bool> {
+    match condition.kind() {
+        ExprKind::Op(Op::Not, operands) => decided(&operands[0]).map(|holds| !holds),
+        ExprKind::Op(op @ (Op::And | Op::Or), operands) => {
+            let (left, right, decisive) = (decided(&operands[0]), decided(&operands[1]), Some(*op == Op::Or));
+            if left == decisive || right == decisive { decisive } else { left.and(right) }
+        }
+        _ => condition.as_const().map(Value::as_bool),
+    }
+}
+
 /// An operation as written, or its value if all operands are constants and it does not fail on them.
 pub fn folded(op: Op, operands: Vec<Expr>, ty: Scalar) -> Expr {
     match (op, operands[0].as_const().map(Value::as_bool)) {

@@ -3,12 +3,12 @@
 use loopglass_ir::{Access, Expr, Name, Named, Op, Scalar, Span, Stmt};
 
 use super::builtins::{self, need_arguments};
-use super::code::Code;
+use super::code::{Code, decided};
 use super::literals::Literal;
 use super::operators::Operand;
 use super::scope::{Horizon, Meaning, Role, View};
 use super::terms::Term;
-use super::{Elaborator, Failure, Outcome, at};
+use super::{Elaborator, Failure, Outcome, at, types};
 use crate::ast::{self, ExprKind};
 use crate::report::count;
 use crate::{Constant, Given};
@@ -84,7 +84,11 @@ impl<'a> Elaborator<'a> {
     fn chain(&mut self, first: &'a ast::Expr, rest: &'a [(Op, ast::Expr)]) -> Outcome<Term> {
         let mut left = self.operand(first)?;
         for (op, right) in rest {
-            let (span, right) = (left.span.to(right.span), self.operand(right)?);
+            let stops = match (op, &left.term) {
+                (Op::And | Op::Or, Term::Typed(code)) => decided(&code.expr) == Some(*op == Op::Or),
+                _ => false,
+            };
+            let (span, right) = (left.span.to(right.span), self.unless(stops, |this| this.operand(right))?);
             left = Operand { term: self.binary(*op, left, right, span)?, span };
         }
         Ok(left.term)
@@ -92,8 +96,10 @@ impl<'a> Elaborator<'a> {
 
     fn conditional(&mut self, parts: &'a [ast::Expr; 3], span: Span) -> Outcome<Term> {
         let condition = self.condition(&parts[0])?;
-        let branches = self.operands(&parts[1..])?;
-        self.choose(condition, branches, span)
+        let holds = decided(&condition.expr);
+        let then = self.unless(holds == Some(false), |this| this.operand(&parts[1]))?;
+        let otherwise = self.unless(holds == Some(true), |this| this.operand(&parts[2]))?;
+        self.choose(condition, vec![then, otherwise], span)
     }
 
     fn value_block(&mut self, lets: &'a [ast::Stmt], value: &'a ast::Expr) -> Outcome<Term> {
@@ -207,20 +213,12 @@ impl<'a> Elaborator<'a> {
         if let Some(Meaning::Type(ty)) = self.non_scalar(expr, &mut Vec::new())? {
             return Ok(Given::Type(ty));
         }
-        if let ExprKind::Call(name, types) = &expr.kind
-            && matches!(&*name.name, "promote" | "floating")
-            && let [first, rest @ ..] = types.as_slice()
+        if let ExprKind::Call(name, arguments) = &expr.kind
+            && types::is_function(&name.name)
+            && let [first, rest @ ..] = arguments.as_slice()
             && let Given::Type(first) = self.given(first)?
         {
-            let widen = |so_far, next: &'a ast::Expr| match self.given(next)? {
-                Given::Type(ty) if (so_far == Scalar::Bool) != (ty == Scalar::Bool) => Ok(ty.max(so_far)),
-                Given::Type(ty) => super::operators::widen(so_far, ty)
-                    .ok_or_else(|| at(next.span, format!("`{so_far}` and `{ty}` have no common type")).into()),
-                _ => Err(at(next.span, format!("`{}` takes types", name.name)).into()),
-            };
-            let ty: Outcome<Scalar> = rest.iter().try_fold(first, widen);
-            let is_floating = &*name.name == "floating";
-            return ty.map(|ty| Given::Type(if is_floating && !ty.is_float() { Scalar::F64 } else { ty }));
+            return self.type_function(name, first, rest, expr.span).map(Given::Type);
         }
         let term = self.operand(expr)?.term;
         if let Some(Literal::Int(value)) = term.as_literal() {

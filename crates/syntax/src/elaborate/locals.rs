@@ -233,7 +233,11 @@ impl<'a> Elaborator<'a> {
             return Ok(array);
         }
         let (name, span, extents) = (name.clone(), *span, extents_of(shape));
-        let values = self.fix_all(cells.clone(), ty, span)?.iter().filter_map(Code::as_const).collect();
+        // Code that does run may use the same array later.
+        let (cells, around) = (cells.clone(), std::mem::take(&mut self.unreachable));
+        let codes = self.fix_all(cells, ty, span);
+        self.unreachable = around;
+        let values = codes?.iter().filter_map(Code::as_const).collect();
         let array = self.kernel.add_array(Array { name, ty, extents, space: Space::Constant(values), span });
         self.tables[table].arrays.push((ty, array));
         Ok(array)

@@ -2,7 +2,7 @@
 
 use loopglass_ir::{Diagnostic, Op, Scalar, Span, Value};
 
-use super::code::Code;
+use super::code::{Code, decided};
 use super::literals::{self, Literal};
 use super::terms::{Form, Term, Ty};
 use super::{Elaborator, Outcome, at};
@@ -102,7 +102,11 @@ impl Elaborator<'_> {
     /// An operation whose operands and result all take the type `ty`.
     fn uniform(&mut self, op: Op, operands: Vec<Operand>, ty: Ty, span: Span) -> Outcome<Term> {
         match all_literals(&operands) {
-            Some(values) => Ok(Term::Literal(literals::apply(op, &values, ty.is_float(), span)?, span)),
+            Some(values) => match literals::apply(op, &values, ty.is_float(), span) {
+                // Nothing sees the value, and 1 also serves as a step or an extent.
+                Err(_) if self.unreachable => Ok(Term::Literal(Literal::Int(1), span)),
+                value => Ok(Term::Literal(value?, span)),
+            },
             None => self.combine(Form::Op(op), terms(operands), ty, span),
         }
     }
@@ -213,6 +217,12 @@ impl Elaborator<'_> {
     pub(super) fn choose(&mut self, condition: Code, branches: Vec<Operand>, span: Span) -> Outcome<Term> {
         let ty = common(&branches)?;
         let mut parts = terms(branches);
+        // The branch that is not taken gives only its type, so its literals need not fit the other's.
+        if let Some(dead) = decided(&condition.expr).map(|holds| &mut parts[usize::from(holds)])
+            && dead.ty() == Ty::Int
+        {
+            *dead = Term::Literal(Literal::Int(0), span);
+        }
         match condition.as_const() {
             Some(holds) if parts.iter().all(|part| part.ty() == ty) => Ok(parts.remove(usize::from(!holds.as_bool()))),
             _ => self.combine(Form::Select(condition), parts, ty, span),

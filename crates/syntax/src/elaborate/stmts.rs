@@ -5,7 +5,7 @@ use loopglass_ir::{
 };
 
 use super::builtins::need_arguments;
-use super::code::{Code, folded};
+use super::code::{Code, decided, folded};
 use super::exprs::{as_place, wrong_rank};
 use super::operators::Operand;
 use super::scope::{Meaning, Role};
@@ -83,9 +83,7 @@ impl<'a> Elaborator<'a> {
             ast::StmtKind::Let(local) => self.declare(local, |this| this.let_item(local, stmt, out)),
             ast::StmtKind::Var(local) => self.declare(local, |this| this.var_item(local, span, out).map(Meaning::View)),
             ast::StmtKind::Const(local) => self.declare(local, |this| this.constant_item(local)),
-            ast::StmtKind::Function(function) => {
-                self.define(&function.name, Meaning::Function(function, Some(self.horizon())))
-            }
+            ast::StmtKind::Function(function) => self.local_function(function),
             ast::StmtKind::Assign(assign) => self.assign(assign, span, out)?,
             ast::StmtKind::For(ranges, body) => {
                 let (levels, body) = self.in_nest(ranges, |this| Ok(this.loop_body(body)))?;
@@ -151,9 +149,10 @@ impl<'a> Elaborator<'a> {
             let mut levels = vec![this.level(&ranges[0])];
             for range in &ranges[1..] {
                 this.descend(range.span)?;
-                levels.push(this.level(range));
+                levels.push(this.unless(levels.iter().any(Level::is_empty), |this| this.level(range)));
             }
-            Ok((levels, work(this)?))
+            let inside = this.unless(levels.iter().any(Level::is_empty), work)?;
+            Ok((levels, inside))
         });
         self.depth = depth;
         result
@@ -195,25 +194,23 @@ impl<'a> Elaborator<'a> {
 
     fn branch(&mut self, condition: &'a ast::Expr, blocks: [&'a [ast::Stmt]; 2], span: Span, out: &mut Vec<Stmt>) {
         let condition = self.guard(condition).emit(out);
-        let around = self.unreachable;
-        self.unreachable = around || condition.is_false();
-        let then = self.block(blocks[0]);
-        self.unreachable = around || condition.is_true();
-        let otherwise = self.block(blocks[1]);
-        self.unreachable = around;
+        let holds = decided(&condition);
+        let then = self.unless(holds == Some(false), |this| this.block(blocks[0]));
+        let otherwise = self.unless(holds == Some(true), |this| this.block(blocks[1]));
         out.push(Stmt::new(StmtKind::If { condition, then, otherwise, tail: false }, span));
     }
 
     fn while_loop(&mut self, condition: &'a ast::Expr, body: &'a [ast::Stmt], span: Span, out: &mut Vec<Stmt>) {
         let mut turn = Vec::new();
         let mut condition = self.guard(condition).emit(&mut turn);
+        let is_skipped = decided(&condition) == Some(false);
         if !turn.is_empty() {
             // What the condition needs must run again in every turn.
             let fails = folded(Op::Not, vec![condition], Scalar::Bool);
             turn.push(Stmt::when(fails, vec![Stmt::new(StmtKind::Break, span)], span));
             condition = Expr::bool(true);
         }
-        turn.extend(self.loop_body(body));
+        turn.extend(self.unless(is_skipped, |this| this.loop_body(body)));
         out.push(Stmt::new(StmtKind::While { condition, body: turn }, span));
     }
 

@@ -69,6 +69,13 @@ pub struct Level {
     pub span: Span,
 }
 
+impl Level {
+    /// Whether its bounds are constants that leave it no turn.
+    pub fn is_empty(&self) -> bool {
+        self.turns.start.as_int().zip(self.turns.end.as_int()).is_some_and(|(start, end)| start >= end)
+    }
+}
+
 /// Puts a nest of loops around a body.
 pub fn nest(levels: Vec<Level>, body: Vec<Stmt>) -> Vec<Stmt> {
     levels.into_iter().rfold(body, |body, Level { mut before, turns, span }| {
@@ -188,6 +195,7 @@ impl Elaborator<'_> {
         let takes_type = if own == Ty::Float { ty.is_float() } else { ty.is_integer() || !is_arithmetic };
         let first = if takes_type { ty } else { own.or_default() };
         let code = match term {
+            Term::Literal(Literal::Int(value), _) if self.unreachable => Value::int(first, value).into(),
             Term::Literal(literal, span) => literal.value(first, span)?.into(),
             Term::Typed(code) => code,
             Term::Open(open) => self.build(open.form, open.parts, first, open.span)?,
