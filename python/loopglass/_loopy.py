@@ -75,7 +75,7 @@ def _printer() -> Any:
             return f"({text})" if outer > own or outer == own in (PREC_POWER, PREC_COMPARISON) else text
 
         def map_constant(self, value: Any, outer: int) -> str:
-            if isinstance(value, numpy.floating):
+            if isinstance(value, (numpy.floating, numpy.unsignedinteger)):
                 return f"cast({value.dtype}, {value!s})"
             return str(super().map_constant(value, outer))
 

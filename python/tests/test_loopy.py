@@ -33,6 +33,13 @@ def test_deep_rules_and_powers_are_whole():
     np.testing.assert_allclose(loopglass.from_loopy(kernel).k(A), wanted, rtol=1e-14)
 
 
+def test_an_unsigned_constant_keeps_its_type():
+    factor = np.uint32(2654435761)
+    kernel = lp.fix_parameters(made("{[i]: 0<=i<n}", "b[i] = a[i] * factor >> 16"), factor=factor)
+    a = np.arange(5, dtype=np.uint32)
+    assert loopglass.from_loopy(kernel, types={"a": "u32", "b": "u32"}).k(a).tolist() == (a * factor >> 16).tolist()
+
+
 def test_two_rules_can_print_alike():
     def printed(index):
         return str(made("{[i]: 0<=i<n}", f"sq(x) := x*x\nf(j) := 0.5*sq(u[{index}]) + j\nd[i] = f(i + 1) - f(i)"))

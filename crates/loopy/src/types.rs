@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use loopglass_ir::Scalar;
 
 use crate::Result;
+use crate::affine::Affine;
 use crate::expr::{Expr, Op, Reduction};
 use crate::kernel::{Kernel, Role, Variable};
 
-/// What a value's type is made of. An integer literal adds nothing.
+/// What a value's type is made of. With nothing, it is that of one of our literals.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Type {
     pub known: Option<Scalar>,
@@ -26,6 +27,15 @@ impl Type {
         Type { known: Some(ty), parameters: BTreeSet::new(), floats: ty.is_float() }
     }
 
+    pub fn of_integer(value: i128) -> Type {
+        let holds = |ty: &Scalar| (ty.limits().0..=ty.limits().1).contains(&value);
+        Type::of([Scalar::I32, Scalar::I64].into_iter().find(holds).unwrap_or(Scalar::U64))
+    }
+
+    pub fn any_float() -> Type {
+        Type { floats: true, ..Type::default() }
+    }
+
     pub fn is_bool(&self) -> bool {
         self.known == Some(Scalar::Bool) && self.parameters.is_empty()
     }
@@ -34,23 +44,47 @@ impl Type {
         !self.floats && self.parameters.is_empty()
     }
 
+    /// The type in which the two meet, if that of their known parts is `known`.
+    fn with(&self, other: &Type, known: Option<Scalar>) -> Type {
+        let parameters = self.parameters.union(&other.parameters).filter(|_| known != Some(Scalar::F64));
+        let floats = self.floats || other.floats || known.is_some_and(Scalar::is_float);
+        Type { known, parameters: parameters.cloned().collect(), floats }
+    }
+
+    /// Where the two meet in Loopy's inference.
     pub fn join(&self, other: &Type) -> Type {
-        let parameters: BTreeSet<String> = self.parameters.union(&other.parameters).cloned().collect();
-        let known = self.known.into_iter().chain(other.known).reduce(promote);
-        // A loop variable beside data does not change the data's type.
-        let known = known.filter(|ty| parameters.is_empty() || ty.is_float() || ty.bits() > 32);
-        let parameters = if known == Some(Scalar::F64) { BTreeSet::new() } else { parameters };
-        Type { known, parameters, floats: self.floats || other.floats }
+        let is_generic = !self.parameters.is_empty() || !other.parameters.is_empty();
+        let known = self.known.into_iter().chain(other.known).filter(|&ty| !is_generic || ty != Scalar::Bool);
+        self.with(other, known.reduce(promote))
+    }
+
+    /// Where they meet by our rules, if they do.
+    pub fn widen(&self, other: &Type) -> Option<Type> {
+        let known = self.known.into_iter().chain(other.known);
+        match self.floats || other.floats {
+            true => Some(self.with(other, known.filter(|ty| ty.is_float()).max())),
+            false => Some(self.with(other, known.reduce(promote))).filter(|ty| !ty.floats),
+        }
+    }
+
+    /// Where they meet in C.
+    pub fn in_c(&self, other: &Type) -> Type {
+        let known = self.known.into_iter().chain(other.known).chain([Scalar::I32]);
+        match self.floats || other.floats {
+            true => self.with(other, known.filter(|ty| ty.is_float()).max()),
+            false => self.with(other, known.max_by_key(|ty| (ty.bits(), ty.is_unsigned()))),
+        }
     }
 
     /// The types whose `promote` it is.
-    fn parts(&self) -> Vec<String> {
+    pub fn parts(&self) -> Vec<String> {
         self.parameters.iter().cloned().chain(self.known.map(|ty| ty.to_string())).collect()
     }
 
     /// As a variable's type: Loopy takes the narrowest float or integer that serves.
-    fn settled(&self) -> Type {
+    pub fn settled(&self) -> Type {
         match self.known {
+            Some(known) if known.is_float() => self.clone(),
             _ if self.floats => self.join(&Type::of(Scalar::F32)),
             None if self.parameters.is_empty() => Type::of(Scalar::I32),
             _ => self.clone(),
@@ -66,7 +100,7 @@ impl Type {
                 other.parameters.is_empty() && other.known.is_none_or(|ty| !ty.is_float() || ty.bits() <= own.bits())
             }
             Some(_) => other.is_integer(),
-            None => other.is_integer() || self.join(other) == *self,
+            None => self.join(&Type { known: other.known.filter(|ty| ty.is_float()), ..other.clone() }) == *self,
         }
     }
 }
@@ -75,10 +109,10 @@ impl Type {
 fn promote(a: Scalar, b: Scalar) -> Scalar {
     let (low, high) = (a.min(b), a.max(b));
     match (low.is_signed(), high.is_float()) {
-        (_, true) if !low.is_float() && low.bits() == 64 => Scalar::F64,
+        (_, true) if !low.is_float() && (low.bits() == 64 || low == Scalar::U32) => Scalar::F64,
         (true, false) if high.is_unsigned() => {
             let fits = |ty: &Scalar| ty.is_signed() && ty.bits() >= low.bits() && ty.bits() > high.bits();
-            Scalar::ALL.into_iter().find(fits).unwrap_or(Scalar::I64)
+            Scalar::ALL.into_iter().find(fits).unwrap_or(Scalar::F64)
         }
         _ => high,
     }
@@ -93,11 +127,18 @@ pub fn result(op: Op, operands: &[Type]) -> Type {
         Op::Div if joined(operands).is_integer() => Type::of(Scalar::F64),
         Op::Div if joined(operands).floats => joined(operands),
         Op::Div => {
-            let parameters = BTreeSet::from([format!("floating({})", joined(operands).parts().join(", "))]);
+            let parts: Vec<String> = joined(operands).parameters.into_iter().collect();
+            let parameters = BTreeSet::from([format!("floating({})", parts.join(", "))]);
             Type { known: None, parameters, floats: true }
         }
         Op::If if operands[1..].iter().all(Type::is_bool) => Type::of(Scalar::Bool),
         Op::BitAnd | Op::BitOr | Op::BitXor if operands.iter().all(Type::is_bool) => Type::of(Scalar::Bool),
+        // Loopy would make a float of a `u64` beside a signed integer, and has no such operation on floats.
+        Op::Shl | Op::Shr | Op::BitAnd | Op::BitOr | Op::BitXor
+            if joined(operands).floats && operands.iter().all(Type::is_integer) =>
+        {
+            Type::of(Scalar::U64)
+        }
         _ => {
             let number = |ty: &Type| if ty.is_bool() { Type::of(Scalar::I32) } else { ty.clone() };
             joined(&operands[usize::from(op == Op::If)..].iter().map(number).collect::<Vec<_>>())
@@ -126,8 +167,11 @@ pub struct Types {
     variables: BTreeMap<String, (Type, String)>,
     /// The type parameters, with their defaults.
     pub parameters: Vec<(String, String)>,
-    /// The scalar arguments that stand in an argument's extents.
+    /// The scalar arguments that stand in an argument's extents: those that may be negative, and the rest.
+    pub offsets: BTreeSet<String>,
     pub sizes: BTreeSet<String>,
+    /// The variables that bound loops.
+    bounds: BTreeSet<String>,
 }
 
 impl Types {
@@ -141,6 +185,8 @@ impl Types {
                 types.sizes.extend(variable.is_argument().then(|| name.to_owned()));
             }
         }
+        types.offsets = offsets(kernel);
+        types.sizes.retain(|name| !types.offsets.contains(name));
         let indices = indices(kernel);
         let is_input = |own: &&Variable| own.role == Role::Array { is_input: Some(true) };
         let open: Vec<&Variable> = kernel.variables.iter().filter(|own| own.ty.is_none()).filter(is_input).collect();
@@ -169,6 +215,8 @@ impl Types {
             }
         }
         types.propagate(kernel, &inferred);
+        let bounds = kernel.domains.0.iter().flat_map(|own| own.parameters()).map(str::to_owned);
+        types.bounds = bounds.chain(types.sizes.iter().cloned()).collect();
         Ok(types)
     }
 
@@ -179,8 +227,11 @@ impl Types {
     }
 
     fn propagate(&mut self, kernel: &Kernel, inferred: &[&Variable]) {
-        let values =
-            |variable: &Variable| kernel.writers(&variable.name).map(|own| kernel.expand(&own.value)).collect();
+        let values = |variable: &Variable| {
+            // The 0 or 1 that a reduction starts from has the type of its terms.
+            let is_start = |value: &Expr| matches!((&variable.role, value), (Role::Accumulator(_), Expr::Int(0 | 1)));
+            kernel.writers(&variable.name).map(|own| kernel.expand(&own.value)).filter(|own| !is_start(own)).collect()
+        };
         let values: Vec<Vec<Expr>> = inferred.iter().map(|variable| values(variable)).collect();
         // Types only widen, so this ends. A quotient is `f64` only if its operands stay integers, so it waits for them.
         for divides in [false, true] {
@@ -188,9 +239,9 @@ impl Types {
             while std::mem::take(&mut has_changed) {
                 for (variable, values) in inferred.iter().zip(&values) {
                     let before = self.variables.get(&variable.name).map(|own| own.0.clone());
-                    let all = values.iter().map(|value| self.of(kernel, value, divides)).chain(before.clone());
+                    let all = values.iter().map(|value| self.of(kernel, value, &[], divides)).chain(before.clone());
                     let ty = all.fold(Type::default(), |all, next| all.join(&next));
-                    let ty = if ty.floats { ty.settled() } else { ty };
+                    let ty = if ty.floats { ty.join(&Type::of(Scalar::F32)) } else { ty };
                     has_changed |= before.as_ref() != Some(&ty);
                     self.variables.insert(variable.name.clone(), (ty, String::new()));
                 }
@@ -220,24 +271,69 @@ impl Types {
         &self.variables[name].1
     }
 
+    /// A variable's type in arithmetic. A domain is a set of true integers, so what bounds it must not wrap at 0.
+    pub fn operand(&self, name: &str) -> Type {
+        let ty = self.variable(name);
+        let may_wrap = !ty.floats && (!ty.parameters.is_empty() || ty.known.is_some_and(Scalar::is_unsigned));
+        if may_wrap && self.bounds.contains(name) { Type { known: Some(Scalar::I64), ..ty } } else { ty }
+    }
+
+    /// `bound` has the types of the parameters of the rule that holds the expression.
+    pub fn inferred(&self, kernel: &Kernel, expr: &Expr, bound: &[(&str, Type)]) -> Type {
+        self.of(kernel, expr, bound, true).settled()
+    }
+
     /// Unless it `divides`, a quotient is typed like a product.
-    fn of(&self, kernel: &Kernel, expr: &Expr, divides: bool) -> Type {
-        let children = || expr.children().iter().map(|child| self.of(kernel, child, divides)).collect::<Vec<_>>();
+    fn of(&self, kernel: &Kernel, expr: &Expr, bound: &[(&str, Type)], divides: bool) -> Type {
+        if let Some((_, ty)) = bound.iter().find(|own| Some(own.0) == expr.as_name()) {
+            return ty.clone();
+        }
+        let children = || expr.children().iter().map(|own| self.of(kernel, own, bound, divides)).collect::<Vec<_>>();
         match expr {
-            Expr::Int(value) if i32::try_from(*value).is_err() => Type::of(Scalar::I64),
-            Expr::Int(_) => Type::of(Scalar::I32),
+            Expr::Int(value) => Type::of_integer(*value),
             Expr::Extreme(_) => Type::default(),
             Expr::Float(value) if value.is_finite() && f64::from(*value as f32) != *value => Type::of(Scalar::F64),
-            Expr::Float(_) => Type { floats: true, ..Type::default() },
+            Expr::Float(_) => Type::any_float(),
             Expr::Bool(_) => Type::of(Scalar::Bool),
             Expr::Variable(name, _) if !self.variables.contains_key(name) && !kernel.is_iname(name) => Type::default(),
-            Expr::Variable(name, _) => self.variable(name),
-            Expr::Call(name, _) => function_result(name, &children()),
+            Expr::Variable(name, _) => self.operand(name),
+            Expr::Call(name, _) => match kernel.rules.get(name) {
+                Some(rule) => {
+                    let bound: Vec<_> = rule.parameters.iter().map(String::as_str).zip(children()).collect();
+                    self.of(kernel, &rule.body, &bound, divides)
+                }
+                None => function_result(name, &children()),
+            },
             Expr::Cast(ty, _) => Type::of(*ty),
             Expr::Op(Op::Div, _) if !divides => result(Op::Mul, &children()),
             Expr::Op(op, _) => result(*op, &children()),
-            Expr::Reduce(operation, _, term) => reduction_result(*operation, self.of(kernel, term, divides)),
+            Expr::Reduce(operation, _, term) => reduction_result(*operation, self.of(kernel, term, bound, divides)),
         }
+    }
+}
+
+/// The scalars that are subtracted in a shape, as `lo` is in `hi - lo`, and that the inputs do not determine. Nothing is
+/// gained by making such a one a size, which could not be negative.
+fn offsets(kernel: &Kernel) -> BTreeSet<String> {
+    let arguments = || kernel.variables.iter().filter(|own| own.is_argument());
+    let inputs = arguments().filter(|own| own.role == Role::Array { is_input: Some(true) });
+    let given: Vec<&Expr> = inputs.flat_map(Variable::extents).collect();
+    let all: Vec<Affine> = arguments().flat_map(Variable::extents).filter_map(Affine::of).collect();
+    let is_length = |name: &str| all.contains(&Affine::name(name));
+    let subtracted =
+        all.iter().flat_map(|extent| extent.names().into_iter().filter(|name| extent.coefficient(name) < 0));
+    let subtracted: Vec<&str> = subtracted.filter(|name| !is_length(name)).collect();
+    let (mut known, mut found) = (BTreeSet::new(), BTreeSet::new());
+    loop {
+        let follows = given.iter().find_map(|extent| {
+            let open: BTreeSet<&str> = extent.variables().filter(|name| !known.contains(name)).collect();
+            open.first().copied().filter(|_| open.len() == 1)
+        });
+        let Some(name) = follows.or(subtracted.iter().copied().find(|name| !known.contains(name))) else {
+            return found;
+        };
+        found.extend(follows.is_none().then(|| name.to_owned()));
+        known.insert(name);
     }
 }
 

@@ -143,6 +143,50 @@ schedule loopy for spread on gpu {
     assert_eq!(translation(OF_2017, &ImportOptions::default()), wanted);
 }
 
+/// The dump of `b[i] = value` over arrays of `n` elements, each with its NumPy type.
+fn elementwise(arrays: &[(&str, &str)], value: &str) -> String {
+    let line = |(name, ty): &(&str, &str)| format!("{name}: GlobalArg, type: np:dtype('{ty}'), shape: (n)\n");
+    let arguments: String = arrays.iter().map(line).collect();
+    format!(
+        "KERNEL: k\nARGUMENTS:\n{arguments}n: ValueArg, type: np:dtype('int32')\nDOMAINS:\n[n] -> {{ [i] : 0 <= i < n }}\n\
+         INSTRUCTIONS:\nfor i\n  b[i] = {value}  {{id=insn}}\nend i\n-----\n"
+    )
+}
+
+#[test]
+fn a_cast_is_written_only_where_it_can_change_the_result() {
+    for (a, b, value, wanted) in [
+        ("uint8", "uint8", "2*a[i] + 1", "2 * a[i] + 1"),
+        ("uint8", "uint8", "(2*a[i]) // 3", "2 * i32(a[i]) // 3"),
+        ("uint32", "uint32", "a[i] + i", "a[i] + i"),
+        ("uint32", "int64", "a[i] + i", "a[i] + u32(i)"),
+        ("int32", "int32", "a[i]*1000000", "a[i] * 1000000"),
+        ("int32", "float32", "a[i]*1000000", "a[i] * 1000000.0"),
+        ("float32", "float32", "(2*i + 1)*a[i] + -1", "(2 * i + 1) * a[i] - 1"),
+        ("float32", "float64", "3*a[i]", "f64(3) * a[i]"),
+        ("float32", "float32", "1 if a[i] > 0.5 else 0", "if a[i] > 0.5 { 1 } else { 0 }"),
+        ("float32", "float32", "1 if a[i] > 0.1 else 0", "if a[i] > f64(0.1) { 1 } else { 0 }"),
+        ("uint64", "uint64", "a[a[i] + i % 2]", "a[a[i] + u64(i % 2)]"),
+    ] {
+        let text = translation(&elementwise(&[("a", a), ("b", b)], value), &ImportOptions::default());
+        assert_has(&text, &[&format!("b[i] = {wanted}\n")]);
+    }
+}
+
+#[test]
+fn a_subtracted_scalar_is_a_size_only_if_the_inputs_determine_it() {
+    let heading = |input: &str, scalars: &str| {
+        let arguments = format!("a: GlobalArg, type: np:dtype('int32'), shape: ({input})\n{scalars}b:");
+        let text = elementwise(&[("b", "int32")], "a[0]").replacen("b:", &arguments, 1);
+        translation(&text, &ImportOptions::default())
+    };
+    assert_has(&heading("5 + (-1)*lo", "lo: ValueArg, type: <auto/runtime>\n"), &["(a: i32[5 - lo], out b: i32[n])"]);
+    assert_has(
+        &heading("hi + (-1)*lo", "lo: ValueArg, type: <auto/runtime>\nhi: ValueArg, type: <auto/runtime>\n"),
+        &["out b: i32[n], lo: i32)"],
+    );
+}
+
 #[test]
 fn with_no_directions_an_array_with_gaps_keeps_its_contents() {
     for (case, heading) in [("strided_domain", "inout b"), ("split_ragged", " out b"), ("transpose_prefetch", " out b")]

@@ -1,114 +1,52 @@
-//! Writes expressions, with the conversions that C makes silently.
+//! Writes expressions: literals, variables, calls and reductions.
 
 use loopglass_ir::Scalar;
 
-use super::{Context, Writer, functions};
+use super::casts::Context;
+use super::text::{ATOM, Bound, Own, Text, listed};
+use super::{Writer, functions};
 use crate::Result;
 use crate::domain::Range;
-use crate::expr::{BINARY, Expr, Op, Reduction, UNARY};
+use crate::expr::{Expr, Op, Reduction};
+use crate::kernel::Rule;
 use crate::types::{self, Type};
 
-const ATOM: u8 = 13;
-const NOT: u8 = 3;
-
-#[derive(Clone)]
-pub struct Text {
-    pub text: String,
-    /// The precedence of its outermost operator.
-    level: u8,
+/// An argument of a rule. Loopy puts it in its parameter's place, so it is written for the context of each use.
+pub struct Argument {
+    pub parameter: String,
+    value: Expr,
     pub ty: Type,
-}
-
-impl Text {
-    fn atom(text: String, ty: Type) -> Text {
-        Text { text, level: ATOM, ty }
-    }
-
-    /// With brackets if it binds less tightly than `level`.
-    fn at(&self, level: u8) -> String {
-        if self.level < level { format!("({})", self.text) } else { self.text.clone() }
-    }
-
-    pub fn cast(self, name: &str, ty: Type) -> Text {
-        Text::atom(format!("{name}({})", self.text), ty)
-    }
-
-    pub fn truth(self) -> Text {
-        if self.ty.is_bool() {
-            self
-        } else if !self.ty.floats && !self.ty.parameters.is_empty() {
-            // The parameter may turn out to be `bool`.
-            self.cast("bool", Type::of(Scalar::Bool))
-        } else {
-            Text { text: format!("{} != 0", self.at(5)), level: 4, ty: Type::of(Scalar::Bool) }
-        }
-    }
-
-    /// C computes with no integer narrower than 32 bits.
-    fn promoted(self) -> Text {
-        let is_narrow = self.ty.known.is_some_and(|ty| !ty.is_float() && ty.bits() < 32);
-        if is_narrow { self.cast("i32", Type::of(Scalar::I32)) } else { self }
-    }
-
-    fn number(self) -> Text {
-        if self.ty.is_bool() { self.cast("i32", Type::of(Scalar::I32)) } else { self }
-    }
-}
-
-fn listed(parts: &[Text]) -> String {
-    parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join(", ")
-}
-
-/// What is subtracted, if the term has a minus sign: pymbolic prints `a - b` as `a + (-1)*b`.
-pub fn subtracted(term: &Expr) -> Option<Expr> {
-    match term {
-        Expr::Int(..0) => Some(term.clone().negated()),
-        Expr::Float(value) if *value < 0.0 => Some(Expr::Float(-value)),
-        Expr::Op(Op::Mul, factors) if factors[0] == Expr::Int(-1) => Some(Expr::chain(Op::Mul, factors[1..].to_vec())),
-        Expr::Op(Op::Mul, factors) if factors[0].children().is_empty() => {
-            Some(Expr::Op(Op::Mul, [&[subtracted(&factors[0])?], &factors[1..]].concat()))
-        }
-        _ => None,
-    }
+    /// Each way in which it was written, with the name that stands for that.
+    written: Vec<(String, String)>,
 }
 
 impl Writer<'_> {
     pub(super) fn expr(&mut self, expr: &Expr) -> Result<Text> {
-        let is_apart = match expr {
-            Expr::Call(name, _) => !self.kernel.rules.contains_key(name),
-            Expr::Op(op, _) => op.is_comparison() || *op == Op::Pow,
-            _ => matches!(expr, Expr::Reduce(..)),
-        };
-        if is_apart && self.context == Context::Integer {
-            return self.within(Context::Other, |own| own.expr(expr));
-        }
-        let literal = |text: String, floats| Text {
-            level: if text.starts_with('-') { UNARY } else { ATOM },
-            text,
-            ty: Type { floats, ..Type::default() },
-        };
+        let ty = self.context.float().unwrap_or(Type::any_float());
+        let float = |text: String| Text::literal(text, ty, Own::Typed(Type::any_float()));
         Ok(match expr {
-            Expr::Int(value) => literal(value.to_string(), false),
-            Expr::Float(value) => literal(format!("{value:?}").to_lowercase(), true),
-            Expr::Extreme(is_highest) => literal(if *is_highest { "inf" } else { "-inf" }.into(), true),
-            Expr::Bool(value) => Text::atom(value.to_string(), Type::of(Scalar::Bool)),
+            Expr::Int(value) => self.context.integer(*value),
+            Expr::Float(value) => float(format!("{value:?}").to_lowercase()),
+            Expr::Extreme(is_highest) => float(if *is_highest { "inf" } else { "-inf" }.into()),
+            Expr::Bool(value) => Text::bool(value.to_string(), ATOM),
             Expr::Variable(name, indices) => self.variable(name, indices)?,
-            Expr::Call(name, arguments) => self.call(name, arguments)?,
-            Expr::Cast(Scalar::Bool, inner) => self.expr(inner)?.truth(),
-            Expr::Cast(ty, inner) => self.expr(inner)?.cast(ty.name(), Type::of(*ty)),
-            Expr::Op(op, operands) => self.operation(*op, operands)?,
+            Expr::Call(name, arguments) => match self.kernel.rules.get(name) {
+                Some(rule) => self.rule(name, rule, arguments)?,
+                None => self.function(name, arguments)?,
+            },
+            Expr::Cast(ty, inner) => match self.within(self.context.under(None), |own| own.expr(inner))? {
+                inner if *ty == Scalar::Bool => inner.truth(),
+                inner => inner.cast(ty.name(), Type::of(*ty)),
+            },
+            Expr::Op(op, operands) => self.operation(expr, *op, operands)?,
             Expr::Reduce(operation, inames, term) => self.reduction(*operation, inames, term)?,
         })
     }
 
-    fn exprs(&mut self, exprs: &[Expr]) -> Result<Vec<Text>> {
-        exprs.iter().map(|expr| self.expr(expr)).collect()
-    }
-
     /// Indices or extents, with commas between them.
     pub(super) fn indices(&mut self, exprs: &[Expr]) -> Result<String> {
-        let parts = self.within(Context::Integer, |own| own.exprs(exprs))?;
-        Ok(listed(&parts.into_iter().map(Text::number).collect::<Vec<_>>()))
+        let parts = exprs.iter().map(|expr| self.within(Context::index(), |own| own.expr(expr)).map(Text::number));
+        Ok(listed(&parts.collect::<Result<Vec<_>>>()?))
     }
 
     pub(super) fn within<T>(&mut self, context: Context, write: impl FnOnce(&mut Self) -> T) -> T {
@@ -119,8 +57,8 @@ impl Writer<'_> {
     }
 
     fn variable(&mut self, name: &str, indices: &[Expr]) -> Result<Text> {
-        if let Some((_, ty)) = self.parameters.iter().find(|own| own.0 == name) {
-            return Ok(Text::atom(self.parameter_name(name), ty.clone()));
+        if let Some(at) = self.calls.last().and_then(|call| call.iter().position(|own| own.parameter == name)) {
+            return self.argument(at);
         }
         let mut all = Vec::new();
         for axis in self.copies.get(name).into_iter().flatten() {
@@ -133,8 +71,32 @@ impl Writer<'_> {
             all.push(index.1.clone());
         }
         all.extend_from_slice(indices);
-        let (spelt, ty) = (self.kernel.spelling(name), self.types.variable(name));
-        Ok(Text::atom(if all.is_empty() { spelt } else { format!("{spelt}[{}]", self.indices(&all)?) }, ty))
+        let (spelt, ty) = (self.kernel.spelling(name), self.types.operand(name));
+        let is_index = self.kernel.variable(name).is_none() || self.types.sizes.contains(name);
+        let own = if is_index { Own::Index(Bound::INDEX) } else { Own::Typed(self.types.variable(name)) };
+        let text = if all.is_empty() { spelt } else { format!("{spelt}[{}]", self.indices(&all)?) };
+        Ok(Text { own, ..Text::atom(text, ty) })
+    }
+
+    /// A use of a parameter of the rule that is being written.
+    fn argument(&mut self, position: usize) -> Result<Text> {
+        let mut call = self.calls.pop().expect("a rule is being written");
+        let value = self.expr(&call[position].value)?;
+        let Argument { parameter, written, .. } = &call[position];
+        let mut name = self.parameter_name(parameter);
+        if let Some(same) = written.iter().find(|own| own.1 == value.text) {
+            name = same.0.clone();
+        } else {
+            let is_taken = |name: &String| {
+                call.iter().any(|own| own.parameter == *name || own.written.iter().any(|own| own.0 == *name))
+            };
+            while !written.is_empty() && is_taken(&name) {
+                name = self.kernel.fresh(&format!("{}_", name.trim_matches('`')));
+            }
+            call[position].written.push((name.clone(), value.text.clone()));
+        }
+        self.calls.push(call);
+        Ok(Text { text: name, level: ATOM, ..value })
     }
 
     fn parameter_name(&self, name: &str) -> String {
@@ -142,22 +104,57 @@ impl Writer<'_> {
         if is_taken { self.kernel.fresh(name) } else { self.kernel.spelling(name) }
     }
 
-    fn call(&mut self, name: &str, arguments: &[Expr]) -> Result<Text> {
-        let arguments = self.exprs(arguments)?;
-        let Some(rule) = self.kernel.rules.get(name) else {
-            let arguments: Vec<Text> = arguments.into_iter().map(Text::number).collect();
-            let own = functions::provide(name, &mut self.helpers).ok_or_else(|| {
-                format!("the function `{name}` is not known; define it with --rule '{name}(x) := ...'")
-            })?;
-            let types: Vec<Type> = arguments.iter().map(|own| own.ty.clone()).collect();
-            return Ok(Text::atom(format!("{own}({})", listed(&arguments)), types::function_result(name, &types)));
+    /// Loopy converts each argument to the type that they have in common.
+    fn function(&mut self, name: &str, arguments: &[Expr]) -> Result<Text> {
+        let spelt = functions::provide(name, &mut self.helpers)
+            .ok_or_else(|| format!("the function `{name}` is not known; define it with --rule '{name}(x) := ...'"))?;
+        let common = self.inferred(&Expr::Op(Op::Add, arguments.to_vec()));
+        let ty = types::function_result(name, std::slice::from_ref(&common));
+        // Loopy has no float function of an integer, so nothing says that one wraps first.
+        let converts = ty == common || common.floats;
+        let context = if converts { Context::converting(&common, common.clone()) } else { Context::of(common.clone()) };
+        let mut parts: Vec<Text> = Vec::new();
+        self.within(context, |own| {
+            for argument in arguments {
+                let mut part = own.expr(argument)?.number();
+                if converts {
+                    part = own.converted(part, &common);
+                }
+                for earlier in &mut parts {
+                    [*earlier, part] = own.agreeing(Op::If, [earlier.clone(), part], &common);
+                }
+                parts.push(part);
+            }
+            Result::Ok(())
+        })?;
+        let op = if spelt == "pow" { Op::Pow } else { Op::If };
+        let own = parts.iter().map(|part| Some(part.own.clone())).reduce(|a, b| a?.meet(op, &b?)).flatten();
+        let own = match own.unwrap_or(Own::Typed(common)) {
+            _ if ty.is_bool() => Own::Typed(ty.clone()),
+            own if ty.floats => Own::Typed(own.ty().widen(&Type::any_float()).expect("any type meets a float")),
+            own => own,
         };
-        // A rule is written once for each set of conversions that its calls need.
-        let given = rule.parameters.iter().cloned().zip(arguments.iter().map(|own| own.ty.clone())).collect();
-        let outer = std::mem::replace(&mut self.parameters, given);
+        let ty = if converts { ty } else { own.ty() };
+        Ok(Text { own, ..Text::atom(format!("{spelt}({})", listed(&parts)), ty) })
+    }
+
+    /// A rule is written once for each set of conversions that its calls need.
+    fn rule(&mut self, name: &str, rule: &Rule, arguments: &[Expr]) -> Result<Text> {
+        let argument = |(parameter, value): (&String, &Expr)| Argument {
+            parameter: parameter.clone(),
+            value: value.clone(),
+            ty: self.inferred(value),
+            written: Vec::new(),
+        };
+        self.calls.push(rule.parameters.iter().zip(arguments).map(argument).collect());
         let body = self.expr(&rule.body)?;
-        self.parameters = outer;
-        let parameters: Vec<String> = rule.parameters.iter().map(|own| self.parameter_name(own)).collect();
+        for position in 0..arguments.len() {
+            if self.calls.last().is_some_and(|call| call[position].written.is_empty()) {
+                self.argument(position)?;
+            }
+        }
+        let call = self.calls.pop().into_iter().flatten();
+        let (parameters, arguments): (Vec<_>, Vec<_>) = call.flat_map(|own| own.written).unzip();
         let definition = format!("({}) = {}", parameters.join(", "), body.text);
         let same = || self.functions.iter().filter(|own| own.rule == name);
         let spelt = match (same().find(|own| own.definition == definition), same().count()) {
@@ -172,79 +169,7 @@ impl Writer<'_> {
                 spelt
             }
         };
-        Ok(Text::atom(format!("{spelt}({})", listed(&arguments)), body.ty))
-    }
-
-    fn operation(&mut self, op: Op, operands: &[Expr]) -> Result<Text> {
-        if op == Op::Mul && operands[0] == Expr::Int(-1) {
-            let first = self.expr(&operands[1])?.promoted();
-            let negated = Text { text: format!("-{}", first.at(UNARY + 1)), level: UNARY, ty: first.ty };
-            let rest = self.exprs(&operands[2..])?;
-            return Ok(self.chain(op, [vec![negated], rest].concat(), &[]));
-        }
-        let negative = |(at, term)| subtracted(term).filter(|_| op == Op::Add && at > 0);
-        let negatives: Vec<Option<Expr>> = operands.iter().enumerate().map(negative).collect();
-        let parts =
-            operands.iter().zip(&negatives).map(|(term, negative)| self.expr(negative.as_ref().unwrap_or(term)));
-        let mut parts: Vec<Text> = parts.collect::<Result<_>>()?;
-        let ty = types::result(op, &parts.iter().map(|own| own.ty.clone()).collect::<Vec<_>>());
-        Ok(match op {
-            Op::Not => Text { text: format!("not {}", parts.remove(0).truth().at(ATOM)), level: NOT, ty },
-            Op::Invert => Text { text: format!("~{}", parts.remove(0).promoted().at(UNARY)), level: UNARY, ty },
-            Op::If => {
-                let condition = parts.remove(0).truth().text;
-                let mut branch = || if ty.is_bool() { parts.remove(0) } else { parts.remove(0).number() };
-                let (then, otherwise) = (branch().text, branch());
-                let otherwise = if otherwise.level == 0 { otherwise.text } else { format!("{{ {} }}", otherwise.text) };
-                Text { text: format!("if {condition} {{ {then} }} else {otherwise}"), level: 0, ty }
-            }
-            _ => self.chain(op, parts, &negatives.iter().map(Option::is_some).collect::<Vec<_>>()),
-        })
-    }
-
-    fn chain(&mut self, op: Op, mut parts: Vec<Text>, subtracts: &[bool]) -> Text {
-        if parts.len() == 1 {
-            return parts.remove(0);
-        }
-        let &(symbol, _, level) = BINARY.iter().find(|own| own.1 == op).expect("the operator is binary");
-        let takes_bools = matches!(op, Op::Eq | Op::Ne | Op::BitAnd | Op::BitOr | Op::BitXor)
-            && parts.iter().all(|own| own.ty.is_bool());
-        let convert = |part: Text| match op {
-            Op::And | Op::Or => part.truth(),
-            _ if takes_bools => part,
-            _ if op.is_comparison() => part.number(),
-            _ => part.promoted(),
-        };
-        parts = parts.into_iter().map(convert).collect();
-        let types = |parts: &[Text]| parts.iter().map(|own| own.ty.clone()).collect::<Vec<_>>();
-        let wide = Type::of(Scalar::F64);
-        if op == Op::Div && parts.iter().all(|own| own.ty.is_integer()) {
-            if self.context == Context::Integer {
-                functions::provide(functions::QUOTIENT, &mut self.helpers);
-                let ty = types::result(Op::Mul, &types(&parts));
-                return Text::atom(format!("{}({})", functions::QUOTIENT, listed(&parts)), ty);
-            }
-            parts[0] = parts[0].clone().cast("f64", wide);
-        } else if op == Op::Div && !parts.iter().any(|own| own.ty.floats) {
-            // The type parameters may turn out to be integers.
-            parts[0] = Text { text: format!("1.0 * {}", parts[0].at(level + 1)), level, ty: parts[0].ty.clone() };
-        } else if self.context == Context::F64 {
-            // Loopy gives a literal the precision of the instruction's target, and we that of the other operand.
-            let joined = types::result(op, &types(&parts));
-            let widens = |ty: &Type| match (ty.known, ty.parameters.is_empty(), joined.known) {
-                (None, true, Some(Scalar::F32)) => ty.floats || op != Op::Pow,
-                (None, true, None) => ty.floats && !joined.parameters.is_empty(),
-                _ => false,
-            };
-            for part in parts.iter_mut().filter(|own| widens(&own.ty)) {
-                *part = part.clone().cast("f64", wide.clone());
-            }
-        }
-        let mut text = parts[0].at(level + u8::from(op == Op::Pow || op.is_comparison()));
-        for (at, part) in parts.iter().enumerate().skip(1) {
-            text += &format!(" {} {}", if subtracts.get(at) == Some(&true) { "-" } else { symbol }, part.at(level + 1));
-        }
-        Text { text, level, ty: types::result(op, &types(&parts)) }
+        Ok(Text { text: format!("{spelt}({})", arguments.join(", ")), level: ATOM, ..body })
     }
 
     pub(super) fn condition(&mut self, conditions: &[Expr]) -> Result<String> {
@@ -269,15 +194,39 @@ impl Writer<'_> {
         }
         let guards = kernel.domains.guards(&inames, &self.open, &self.known)?;
         let filter = if guards.is_empty() { String::new() } else { format!(" if {}", self.condition(&guards)?) };
-        let term = self.expr(term)?;
+        let term = self.term(operation, term)?;
         self.open.truncate(open);
         self.known.truncate(known);
-        let ty = types::reduction_result(operation, term.ty.clone());
-        let term = if ty.is_bool() { term.truth() } else { term.number() };
-        Ok(if ranges.is_empty() {
-            term
-        } else {
-            Text::atom(format!("{}({} for {}{filter})", operation.name(), term.text, ranges.join(", ")), ty)
-        })
+        if ranges.is_empty() {
+            return Ok(term);
+        }
+        let text = format!("{}({} for {}{filter})", operation.name(), term.text, ranges.join(", "));
+        let own = if matches!(term.own, Own::Typed(_)) { term.own } else { Own::Typed(Type::of(Scalar::I64)) };
+        Ok(Text { own, ..Text::atom(text, term.ty) })
+    }
+
+    /// A reduction's term in the type of Loopy's accumulator, which ours takes from it.
+    fn term(&mut self, operation: Reduction, term: &Expr) -> Result<Text> {
+        let ty = types::reduction_result(operation, self.inferred(term));
+        let so_far = Text::atom(String::new(), ty.clone());
+        let term = self.within(Context::converting(&ty, ty.clone()), |own| match operation {
+            Reduction::Sum => own.operand(Op::Add, term, Some(&so_far)),
+            Reduction::Product => own.operand(Op::Mul, term, Some(&so_far)),
+            _ => own.expr(term),
+        })?;
+        if ty.is_bool() {
+            return Ok(term.truth());
+        }
+        let term = self.converted(term, &ty);
+        let own = term.own.ty();
+        let is_wide_enough = match ty.known {
+            _ if matches!(operation, Reduction::Min | Reduction::Max) && own.floats == ty.floats => true,
+            _ if ty.floats => own.floats && (own.known == ty.known || term.own.is_open() || !ty.parameters.is_empty()),
+            Some(known) if ty.is_integer() => {
+                own == ty || known.is_signed() && own.known.is_none_or(|own| own == Scalar::I64)
+            }
+            _ => own == ty && ty.known.is_none(),
+        };
+        Ok(if is_wide_enough { term } else { self.cast_to(&term, &ty) })
     }
 }

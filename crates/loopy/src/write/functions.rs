@@ -1,8 +1,23 @@
 //! The functions of C and OpenCL that Loopy's kernels call.
 
 /// Ours that do not mean what a function of that name does in C or OpenCL.
-const FALSE_FRIENDS: [&str; 13] =
-    ["sum", "prod", "any", "all", "inf", "nan", "pi", "promote", "floating", "random", "bitcast", "mulhi", "round"];
+const FALSE_FRIENDS: [&str; 15] = [
+    "sum",
+    "prod",
+    "any",
+    "all",
+    "inf",
+    "nan",
+    "pi",
+    "promote",
+    "floating",
+    "arithmetic",
+    "float_or",
+    "random",
+    "bitcast",
+    "mulhi",
+    "round",
+];
 
 const RENAMED: [(&str, &str); 6] =
     [("fabs", "abs"), ("rint", "round"), ("nearbyint", "round"), ("mad", "fma"), ("pown", "pow"), ("powr", "pow")];

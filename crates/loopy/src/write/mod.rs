@@ -1,12 +1,17 @@
 //! Writes the tree as source.
 
+mod casts;
 mod exprs;
 mod functions;
+mod operators;
+mod text;
 
 use std::collections::BTreeMap;
 
+use casts::Context;
 pub use functions::is_built_in;
 use loopglass_ir::Scalar;
+use text::{Own, Text};
 
 use crate::Result;
 use crate::affine::Constraint;
@@ -34,23 +39,18 @@ struct Writer<'k> {
     copies: BTreeMap<String, Vec<Copies>>,
     open: Vec<String>,
     known: Vec<Constraint>,
-    /// Those of the rule that is being written.
-    parameters: Vec<(String, Type)>,
+    /// The arguments of the rules that are being written, the innermost last.
+    calls: Vec<Vec<exprs::Argument>>,
+    /// The type parameters with their defaults: those of the variables, then those that only casts need.
+    parameters: Vec<(String, String)>,
     context: Context,
 }
 
-/// What the value that is being written goes into. Loopy's literals and quotients depend on it.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Context {
-    #[default]
-    Other,
-    F64,
-    Integer,
-}
-
 pub fn kernel(kernel: &Kernel, tree: &[Node], types: &Types) -> Result<String> {
-    let (lines, helpers, functions, copies, open, known, parameters, context) = Default::default();
-    let mut writer = Writer { kernel, types, lines, helpers, functions, copies, open, known, parameters, context };
+    let (lines, helpers, functions, copies, open, known, calls, context) = Default::default();
+    let parameters = types.parameters.clone();
+    let mut writer =
+        Writer { kernel, types, lines, helpers, functions, copies, open, known, calls, parameters, context };
     writer.block(tree, 1)?;
     let body = std::mem::take(&mut writer.lines);
     writer.heading()?;
@@ -96,7 +96,10 @@ impl Writer<'_> {
     fn heading(&mut self) -> Result<()> {
         let kernel = self.kernel;
         let mut arguments = Vec::new();
-        for variable @ Variable { name, role, .. } in &kernel.variables {
+        // Like the sizes, the other scalars in shapes leave the rest their positions.
+        let mut variables: Vec<&Variable> = kernel.variables.iter().collect();
+        variables.sort_by_key(|own| self.types.offsets.contains(&own.name));
+        for variable @ Variable { name, role, .. } in variables {
             let declared = self.declaration(name, variable.extents())?;
             match role {
                 Role::Table(values) => {
@@ -112,14 +115,14 @@ impl Writer<'_> {
             }
         }
         self.lines.extend(self.lines.first().map(|_| String::new()));
-        let parameters: Vec<String> =
-            self.types.parameters.iter().map(|(name, default)| format!("{name} = {default}")).collect();
-        let parameters = if parameters.is_empty() { String::new() } else { format!("<{}>", parameters.join(", ")) };
         let is_checkable =
             |own: &&Expr| own.variables().all(|name| kernel.variable(name).is_some_and(|own| own.role == Role::Value));
         let assumed = kernel.assumptions.iter().filter(is_checkable).map(|own| Ok(self.expr(own)?.text));
         let assumed = assumed.collect::<Result<Vec<_>>>()?.join(", ");
         let assumed = if assumed.is_empty() { assumed } else { format!(" where {assumed}") };
+        let parameters: Vec<String> =
+            self.parameters.iter().map(|(name, default)| format!("{name} = {default}")).collect();
+        let parameters = if parameters.is_empty() { String::new() } else { format!("<{}>", parameters.join(", ")) };
         self.line(
             0,
             &format!("kernel {}{parameters}({}){assumed} {{", kernel.spelling(&kernel.name), arguments.join(", ")),
@@ -215,19 +218,27 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// The context of a value for a variable.
+    fn context_for(&self, name: &str, value: &Expr) -> Context {
+        let (ty, text) = (self.types.variable(name), self.types.text(name));
+        // An array that is passed for a result sets its parameter.
+        let is_argument = self.kernel.variable(name).is_some_and(Variable::is_argument);
+        let is_derived = !ty.parameters.is_empty() && !ty.parameters.contains(text);
+        match is_derived && (is_argument || ty.known.is_some()) {
+            true => Context::named(ty, text),
+            false => Context::converting(&self.inferred(value), ty),
+        }
+    }
+
     /// The value, cast to the variable's type if an assignment would not convert it.
-    fn value_for(&mut self, name: &str, value: &Expr) -> Result<exprs::Text> {
+    fn assigned(&self, name: &str, value: Text) -> Text {
         let ty = self.types.variable(name);
-        let context = match ty.known {
-            _ if ty.is_integer() && !ty.is_bool() => Context::Integer,
-            Some(Scalar::F64) => Context::F64,
-            _ => Context::Other,
-        };
-        Ok(match self.within(context, |own| own.expr(value))? {
-            value if ty.is_bool() => value.truth(),
-            value if ty.holds(&value.ty) => value,
-            value => value.cast(self.types.text(name), ty),
-        })
+        match &value.own {
+            _ if ty.is_bool() => value.truth(),
+            Own::Literal(bound) if bound.fits(&ty) => value,
+            own if ty.holds(&own.ty()) && !matches!(own, Own::Literal(_)) => value,
+            _ => value.cast(self.types.text(name), ty),
+        }
     }
 
     fn assignment(&mut self, instruction: &Instruction, declares: bool) -> Result<String> {
@@ -235,11 +246,16 @@ impl Writer<'_> {
         if let Some(update) = self.update(instruction)? {
             return Ok(format!("{} {update}", target.text));
         }
-        let value = self.value_for(name, &instruction.value)?;
+        let value = self.within(self.context_for(name, &instruction.value), |own| own.expr(&instruction.value))?;
+        let (value, ty) = (self.assigned(name, value), self.types.variable(name));
+        let has_its_type = match value.own.ty() {
+            own if own == Type::of(Scalar::I64) => ty == own || ty == Type::of(Scalar::I32) && value.ty == ty,
+            own => own == ty && (ty.floats || ty.parameters.is_empty() || ty.known.is_none()),
+        };
         let left = match declares {
             false => target.text,
             true if self.kernel.writers(name).count() > 1 => format!("var {}", self.declaration(name, &[])?),
-            true if value.ty == target.ty => format!("let {}", target.text),
+            true if has_its_type => format!("let {}", target.text),
             true => format!("let {}", self.declaration(name, &[])?),
         };
         Ok(format!("{left} = {}", value.text))
@@ -254,14 +270,25 @@ impl Writer<'_> {
         };
         let (name, is_single) = (instruction.written(), others.len() == 1);
         let (term, ty) = (Expr::chain(op, others), self.types.variable(name));
-        if ty.is_bool() || !(instruction.is_atomic || (is_single && ty.holds(&self.expr(&term)?.ty))) {
+        if ty.is_bool() || !(instruction.is_atomic || is_single) {
             return Ok(None);
         }
-        let (symbol, term) = match exprs::subtracted(&term) {
-            _ if op == Op::Mul => ("*=", term),
-            Some(subtracted) => ("-=", subtracted),
-            None => ("+=", term),
+        let negative = operators::subtracted(&term).filter(|_| op == Op::Add);
+        let (target, written) = (Text::atom(String::new(), ty.clone()), (self.functions.len(), self.parameters.len()));
+        let term = self.within(self.context_for(name, &instruction.value), |own| match &negative {
+            Some(term) => own.subtrahend(term),
+            None => own.operand(op, &term, Some(&target)),
+        })?;
+        if !instruction.is_atomic && !ty.holds(&term.own.ty()) {
+            self.functions.truncate(written.0);
+            self.parameters.truncate(written.1);
+            return Ok(None);
+        }
+        let term = match target.own.meet(op, &term.own) {
+            Some(_) => self.assigned(name, term),
+            None => term.cast(self.types.text(name), ty),
         };
-        Ok(Some(format!("{symbol} {}", self.value_for(name, &term)?.text)))
+        let symbol = if op == Op::Mul { "*=" } else { negative.map_or("+=", |_| "-=") };
+        Ok(Some(format!("{symbol} {}", term.text)))
     }
 }
