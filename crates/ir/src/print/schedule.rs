@@ -39,9 +39,9 @@ pub(super) fn place(memory: Memory, pad: i64, ahead: i64) -> String {
 impl fmt::Display for LoopRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(label) = &self.label {
-            write!(f, "{label}.")?;
+            write!(f, "{}.", super::names::valid(label))?;
         }
-        f.write_str(&self.name)?;
+        f.write_str(&super::names::valid(&self.name))?;
         self.occurrence.map_or(Ok(()), |occurrence| write!(f, "@{occurrence}"))
     }
 }

@@ -5,7 +5,7 @@ use crate::workspace::{Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 29] = [
+const PLANS: [(&str, &[&str], &[&str]); 30] = [
     ("blur", &["bind y_thread to thread.y", "unroll y_own"], &["bind x to lanes", "bind y to cores"]),
     ("periodic", &["bind x_thread to thread.x"], &["bind x to lanes"]),
     ("permute", &["stage a at j_block in shared pad 1", "bind i to block.z"], &["stage a at j_tile"]),
@@ -29,7 +29,7 @@ const PLANS: [(&str, &[&str], &[&str]); 29] = [
     ("gram", &["reduce s by tree"], &["split i by 6 ", "split j by 64 "]),
     ("there_and_back", &["reduce i by atomic"], &["assume n <= 32768", "stage y at i_piece", "to lanes"]),
     ("pairs", &["reduce j by atomic"], &["stage f at i_piece"]),
-    ("peak", &["decouple top at i", "reduce i by tree"], &["decouple top at i", "to lanes"]),
+    ("peak", &["decouple top at i_group", "by tree"], &["decouple top at i_group", "to lanes"]),
     ("row_peaks", &["decouple top at j", "reduce j by tree"], &["decouple top at j", "bind j to lanes"]),
     ("hottest", &["decouple top at i ", "split j_again by 256"], &["decouple top at i ", "bind j to lanes"]),
     ("offsets", &["decouple y at i", "by scan"], &["decouple y at i", "by scan"]),
@@ -38,6 +38,7 @@ const PLANS: [(&str, &[&str], &[&str]); 29] = [
     ("tables", &["split i by 2 "], &["bind i to cores"]),
     ("scaled_product", &["reorder j@2, i", "stage c at j_block"], &["reorder j@2, i", "stage c at i_strip"]),
     ("self_product", &["stage a at k_slab"], &["stage a at k_slab"]),
+    ("long_memory", &["i_batch", "by tree"], &["by tree"]),
     ("eliminate", &["bind i to block.x"], &["to cores"]),
 ];
 
@@ -108,6 +109,18 @@ fn small_launches_share_one_schedule() {
         |sizes: &str| workspace.output(&format!("show k.lg --kernel columns --stage schedule --on sim {sizes}"));
     assert_eq!(schedule("n=3 d=1000"), schedule("n=10000 d=10"));
     assert_ne!(schedule("n=3 d=1000"), schedule("n=10000000 d=10"));
+}
+
+#[test]
+fn light_turns_with_a_large_local_do_not_all_get_scratch_at_once() {
+    let source = "kernel k(x: f32[n], out y: f32[n]) {
+        var w: f32[16000]
+        for i in 0..n { w[i % 16000] = x[i]; y[i] = w[i % 16000] }
+    }";
+    assert_has(
+        &Workspace::new(source).output("show k.lg n=500000 --stage schedule --on sim"),
+        &["private w", "i_batch"],
+    );
 }
 
 #[test]

@@ -11,6 +11,14 @@ const LARGE: f64 = (1 << 24) as f64;
 /// The turns assumed of a loop that runs to a size, and of one whose end is read from data.
 const USUAL_TURNS: i64 = 256;
 const USUAL_DATA_TURNS: i64 = 16;
+/// The operations of the lightest turn that has a local array.
+const LEAST_TURN: f64 = 8.0;
+/// A local above this size is not even kept on a GPU thread's stack.
+pub const MOST_OWN_BYTES: i64 = 4096;
+/// A larger local array is never made private, since every turn that runs at once would need a copy.
+pub const MOST_PRIVATE_BYTES: i64 = 64 * 1024;
+/// The global scratch that the locals of one launch may take.
+pub const MOST_SCRATCH: i64 = 2 << 30;
 
 pub struct Sizes {
     /// The sizes, if they count.
@@ -20,7 +28,14 @@ pub struct Sizes {
 impl Sizes {
     pub fn new(kernel: &Kernel, facts: &Facts) -> Sizes {
         let sizes = Sizes { ranges: Some(Ranges::at_launch(kernel, facts)) };
-        let is_large = !facts.values.is_empty() && sizes.work(kernel, &kernel.body, &Scope::default()) >= LARGE;
+        let work = sizes.work(kernel, &kernel.body, &Scope::default());
+        // A light turn may still have a large local, which would take scratch for each of the turns.
+        let locals = kernel.body.iter().map(|stmt| match stmt.declares() {
+            Some(local) if sizes.bytes(&kernel[local]) > MOST_PRIVATE_BYTES => 0.0,
+            _ => sizes.scratch_bytes(kernel, stmt, MOST_OWN_BYTES) as f64,
+        });
+        let may_fill_memory = work / LEAST_TURN * locals.sum::<f64>() > MOST_SCRATCH as f64;
+        let is_large = !facts.values.is_empty() && (work >= LARGE || may_fill_memory);
         if is_large { sizes } else { Sizes { ranges: None } }
     }
 
@@ -35,11 +50,13 @@ impl Sizes {
         lengths.fold(array.ty.bytes() as i64, i64::saturating_mul)
     }
 
-    /// That of the locals in a statement which have a size for an extent, and so live in global scratch.
-    pub fn scratch_bytes(&self, kernel: &Kernel, stmt: &Stmt) -> i64 {
+    /// That of the locals in a statement which have a size for an extent, or more than `most` bytes. They live in
+    /// global scratch.
+    pub fn scratch_bytes(&self, kernel: &Kernel, stmt: &Stmt, most: i64) -> i64 {
         let mut bytes = 0i64;
         stmt.each(&mut |stmt| {
-            let local = stmt.declares().map(|local| &kernel[local]).filter(|local| local.len().is_none());
+            let is_scratch = |local: &&Array| local.len().is_none() || self.bytes(local) > most;
+            let local = stmt.declares().map(|local| &kernel[local]).filter(is_scratch);
             bytes = bytes.saturating_add(local.map_or(0, |local| self.bytes(local)));
         });
         bytes

@@ -7,6 +7,7 @@ use loopglass_ir::{ArrayId, Expr, Kernel, Method, Stmt, StmtKind, VarId, walk};
 
 use super::band::{self, Axis, Band, Kind, SHORT};
 use super::planner::Planner;
+use super::sizes::MOST_OWN_BYTES;
 use super::traffic::{self, Stride, Touch};
 
 /// The bytes that memory delivers in the time of one operation.
@@ -24,7 +25,7 @@ pub struct Survey {
     pub touches: Vec<Touch>,
     /// The operations in one turn of the band.
     pub work: f64,
-    /// The global scratch that the locals of one turn take.
+    /// The global scratch that the locals of one turn take, if one thread runs it.
     pub scratch_bytes: i64,
     /// Whether a turn holds a loop that will not be unrolled.
     pub has_long_loop: bool,
@@ -98,7 +99,7 @@ impl Survey {
             other => matches!(other, StmtKind::While { .. }),
         });
         let work = planner.sizes.work(kernel, body, &scope);
-        let scratch_bytes = planner.sizes.scratch_bytes(kernel, planner.locate(innermost)?.0);
+        let scratch_bytes = planner.sizes.scratch_bytes(kernel, planner.locate(innermost)?.0, MOST_OWN_BYTES);
         let mut survey = Survey {
             axes,
             innermost,

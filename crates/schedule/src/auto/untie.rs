@@ -7,10 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Ambition;
 use super::band::{self, Kind};
 use super::planner::Planner;
+use super::sizes::MOST_PRIVATE_BYTES;
 use crate::directives::decouple::{Form, forms};
 
-/// A larger local array is left to be shared, since every turn that runs at once would need a copy.
-const MOST_PRIVATE_BYTES: i64 = 64 * 1024;
 /// Each takes a pass over its scope, so only this many are tried.
 const MOST_PRIVATE: usize = 256;
 /// One thread runs this many turns in about the time that the added launches would take.
@@ -29,7 +28,11 @@ pub fn privatise(planner: &mut Planner) {
     // An array that is declared in a loop is meant to be shared by the loops inside that.
     let suits = |array: ArrayId, in_loop: bool| kernel[array].extents.is_empty() || (!in_loop && is_small(array));
     temporaries(&kernel.body, false, &suits, &mut FxHashSet::default(), &mut locals);
+    // The directive takes all locals of a name, so one that is large rules its name out.
     let mut names = FxHashSet::default();
+    walk::each(&kernel.body, &mut |stmt| {
+        names.extend(stmt.declares().filter(|&local| !is_small(local)).map(|local| kernel[local].name.clone()));
+    });
     locals.retain(|&local| names.insert(kernel[local].name.clone()));
     for local in locals.into_iter().take(MOST_PRIVATE) {
         planner.attempt(|planner| planner.private(local, "each turn stores what it reads"));

@@ -8,10 +8,10 @@
 //! }                                 }
 //! ```
 //!
-//! A loop gets copies if each turn stores what it reads. Nothing after it may read what it left.
+//! A loop gets copies if its turns share elements, and each stores what it reads. Nothing after it may read what it left.
 
-use loopglass_analysis::{Scope, reads_on_entry};
-use loopglass_ir::{Access, ArrayId, Diagnostic, Kernel, Named, Stmt, StmtKind, walk};
+use loopglass_analysis::{Prover, Scope, Site, reads_on_entry};
+use loopglass_ir::{Access, ArrayId, Diagnostic, Kernel, Loop, Named, Stmt, StmtKind, walk};
 
 use crate::editor::{Editor, Outcome};
 use crate::prepare::is_plain;
@@ -31,7 +31,9 @@ pub fn private(editor: &mut Editor, name: &Named) -> Outcome {
     let refusal = Diagnostic::new(format!("`{}` cannot be private to the turns of a loop", name.name));
     Err(match outcomes.into_iter().max_by_key(Result::is_err) {
         Some(Err(load)) => refusal.label(load.span, "this may read what an earlier turn or loop stored"),
-        Some(Ok(_)) => refusal.note("no loop in its scope stores, in each turn, all of it that the turn reads"),
+        Some(Ok(_)) => {
+            refusal.note("that takes a loop whose turns share its elements, and each store all that they read")
+        }
         None => Diagnostic::new(format!("the kernel has no `var` called `{}`", name.name))
             .label(name.span, "not found")
             .help(crate::refusal::suggest(&name.name, "locals", locals)),
@@ -110,7 +112,16 @@ fn in_statement(kernel: &mut Kernel, stmt: &mut Stmt, scope: &Scope, local: Arra
         return Ok(false);
     }
     let (inner, span) = ([0, 1].map(|block| scope.inside(stmt, block)), stmt.span);
-    match stmt.as_loop_mut().filter(|turns| stands_alone(kernel, &turns.body, &inner[0], local).is_ok()) {
+    // Turns that keep to their own elements need no copies, each of which would be as large as the whole.
+    let collide = |turns: &Loop| {
+        let mut sites = Vec::new();
+        inner[0].walk(&turns.body, &mut |stmt, at| Site::collect_if(stmt, at, &|own| own == local, &mut sites));
+        kernel[local].extents.is_empty() || Prover(kernel).across(turns, scope, &sites, |_, _| true).is_some()
+    };
+    match stmt
+        .as_loop_mut()
+        .filter(|turns| stands_alone(kernel, &turns.body, &inner[0], local).is_ok() && collide(turns))
+    {
         Some(turns) => {
             let copy = kernel.add_array(kernel[local].clone());
             walk::rewrite_accesses(&mut turns.body, &mut |access| {

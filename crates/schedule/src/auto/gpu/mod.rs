@@ -12,20 +12,21 @@ use super::Ambition;
 use super::band::{self, Band, Kind};
 use super::contraction::Contraction;
 use super::planner::{Plan, Planner};
+use super::sizes::MOST_SCRATCH;
 use super::survey::Survey;
 
 /// The threads that keep a large GPU's memory busy.
 const ENOUGH_THREADS: i64 = 1 << 16;
 const ENOUGH_BLOCKS: i64 = 256;
 const WARP: i64 = 32;
-/// The global scratch that the locals of one launch may take.
-const MOST_SCRATCH: i64 = 2 << 30;
+/// The shared memory that every GPU has for a block.
+const SURELY_SHARED: i64 = 48 * 1024;
 
 /// `taken` axes of the grid, counted from the last, belong to loops around the band.
 pub fn map(planner: &mut Planner, band: Band, taken: u8) {
     let Some(survey) = Survey::new(planner, &band) else { return };
     let (top, ambitious) = (band.axes[0].var, planner.ambition == Ambition::Full);
-    if ambitious && taken == 0 && (in_rounds(planner, &band) || spread_inner_loops(planner, &survey)) {
+    if ambitious && taken == 0 && (in_rounds(planner, &band, &survey) || spread_inner_loops(planner, &survey)) {
         return;
     }
     let contraction = Contraction::find(planner, &survey).filter(|_| ambitious && taken == 0);
@@ -49,17 +50,26 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
     }
 }
 
-/// A local whose extent is a size takes scratch for every turn of a launch. Where that is too much, several launches
-/// share the band's turns. Says whether they do.
-fn in_rounds(planner: &mut Planner, band: &Band) -> bool {
-    let (kernel, top) = (planner.kernel(), &band.axes[0]);
-    let (Some((stmt, _)), Some(turns), Kind::Parallel) = (planner.locate(top.var), top.turns, &top.kind) else {
-        return false;
+/// A large local, or one whose extent is a size, takes scratch for every turn of a launch. Where that is too much,
+/// several launches share the band's turns. Says whether they do.
+fn in_rounds(planner: &mut Planner, band: &Band, survey: &Survey) -> bool {
+    let (top, inner) = (&band.axes[0], band::volume(&band.axes[1..]).unwrap_or(1));
+    let fitting = |bytes: i64| {
+        let most = (MOST_SCRATCH / bytes.saturating_mul(inner).max(1)).max(1);
+        top.turns.is_some_and(|turns| bytes > 0 && turns > most).then_some(most)
     };
-    let bytes = planner.sizes.scratch_bytes(kernel, stmt);
-    let most = (MOST_SCRATCH / bytes.saturating_mul(band::volume(&band.axes[1..]).unwrap_or(1)).max(1)).max(1);
-    if bytes == 0 || turns <= most {
-        return false;
+    let Some(mut most) = fitting(survey.scratch_bytes) else { return false };
+    // The threads of a team keep what fits in shared memory.
+    let mut has_team = false;
+    planner.attempt(|planner| {
+        has_team = team::map(planner, survey).is_some();
+        None::<()>
+    });
+    if let Some((stmt, _)) = planner.locate(top.var).filter(|_| has_team) {
+        let Some(own) = fitting(planner.sizes.scratch_bytes(planner.kernel(), stmt, SURELY_SHARED)) else {
+            return false;
+        };
+        most = own;
     }
     let reason = "the locals of all turns at once would take too much memory";
     let split = planner.attempt(|planner| planner.split(top.var, 1 << most.ilog2(), ["batch", "turn"], reason));

@@ -1,7 +1,8 @@
 //! A largest or smallest value that is picked by `if`, and what is kept with it, such as its place.
 //!
-//! `if e > top { top = e }` becomes a `max` that passes over NaN. If the `if` stores more, the loop notes each turn's
-//! largest value. A second loop finds the turn that wins, and that turn alone is then run as it was written.
+//! `if e > top { top = e }` becomes a `max` that passes over NaN. That will not do if it matters which of two equal
+//! values came first: the `if` stores more, or they may be -0 and +0. The loop then notes each turn's largest value. A
+//! second loop finds the turn that wins, and that turn alone is run as it was written.
 //!
 //! ```text
 //! for t { for i {                   for t { each[t] = max(x[t, i] for i); best = max(best, each[t]) }
@@ -14,7 +15,9 @@
 //! The second loop compares stored values: computed again, one might be fused in another way and equal none.
 
 use loopglass_analysis::{Bounds, Scope, sites};
-use loopglass_ir::{Access, ArrayId, Expr, Kernel, Loop, Op, Scalar, Span, Stmt, StmtKind, VarKind, number, walk};
+use loopglass_ir::{
+    Access, ArrayId, Expr, ExprKind, Kernel, Loop, Op, Scalar, Span, Stmt, StmtKind, VarKind, number, walk,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Flaw, Form, is_steady};
@@ -46,14 +49,47 @@ fn pick(stmt: &Stmt, array: ArrayId) -> Option<Pick<'_>> {
     })
 }
 
+impl Pick<'_> {
+    /// Whether the result may show which of two equal values won. `body` has the `let`s that the value is made of.
+    fn tells_ties_apart(&self, body: &[Stmt]) -> bool {
+        self.then.len() > 1 || (self.value.ty().is_float() && !has_no_sign(self.value, body, &mut 64))
+    }
+}
+
+/// Whether a float is surely neither negative nor -0, as far as `fuel` operations show.
+fn has_no_sign(value: &Expr, body: &[Stmt], fuel: &mut u32) -> bool {
+    let Some(left) = fuel.checked_sub(1) else { return false };
+    *fuel = left;
+    match value.kind() {
+        ExprKind::Const(value) => value.as_float().is_sign_positive(),
+        ExprKind::Var(var) => {
+            let mut values = Vec::new();
+            walk::each(body, &mut |stmt| match &stmt.kind {
+                StmtKind::Let { var: own, value } if own == var => values.push(value),
+                _ => {}
+            });
+            matches!(values[..], [value] if has_no_sign(value, body, fuel))
+        }
+        ExprKind::Op(Op::Abs | Op::Exp, _) => value.ty().is_float(),
+        ExprKind::Op(Op::Mul, factors) if value.ty().is_float() && factors[0].unchecked() == factors[1].unchecked() => {
+            true
+        }
+        ExprKind::Op(Op::Add | Op::Mul | Op::Div | Op::Min | Op::Max | Op::Sqrt | Op::Cast, operands) => {
+            operands.iter().all(|operand| operand.ty().is_float() && has_no_sign(operand, body, fuel))
+        }
+        _ => false,
+    }
+}
+
 /// The arrays whose value an `if` picks.
 pub fn picked(body: &[Stmt]) -> Vec<(ArrayId, Form)> {
     let mut found = Vec::new();
     walk::each(body, &mut |stmt| {
         let StmtKind::If { then, .. } = &stmt.kind else { return };
-        let form = if then.len() > 1 { Form::Winner } else { Form::Extremum };
-        let stored = then.iter().filter_map(Stmt::target).map(|target| target.array);
-        found.extend(stored.filter(|&array| pick(stmt, array).is_some()).map(|array| (array, form)));
+        for array in then.iter().filter_map(Stmt::target).map(|target| target.array) {
+            let form = |pick: Pick| if pick.tells_ties_apart(body) { Form::Winner } else { Form::Extremum };
+            found.extend(pick(stmt, array).map(|pick| (array, form(pick))));
+        }
     });
     found
 }
@@ -68,13 +104,7 @@ struct Contest {
     span: Span,
 }
 
-pub fn rewrite(
-    kernel: &mut Kernel,
-    stmt: Stmt,
-    scope: &Scope,
-    array: ArrayId,
-    strict: bool,
-) -> Result<Vec<Stmt>, Flaw> {
+pub fn rewrite(kernel: &mut Kernel, stmt: Stmt, scope: &Scope, array: ArrayId) -> Result<Vec<Stmt>, Flaw> {
     let Some(turns) = stmt.as_loop() else { return Ok(vec![stmt]) };
     let mut picks = Vec::new();
     walk::each(&turns.body, &mut |stmt| picks.extend(pick(stmt, array)));
@@ -86,12 +116,9 @@ pub fn rewrite(
 
     let mut out = Vec::new();
     let best = contest.local(kernel, "best", &contest.worst, &mut out);
-    if first.then.len() > 1 {
+    if picks.iter().any(|pick| pick.tells_ties_apart(&turns.body)) {
         contest.by_turns(kernel, stmt, scope, &best, &mut out)?;
         return Ok(out);
-    }
-    if strict && kernel[array].ty.is_float() {
-        return Err((contest.span, "`max` and `min` tell -0 from +0, which --strict does not allow here".to_owned()));
     }
     let mut stmt = stmt;
     stmt.blocks_mut().for_each(|body| contest.accumulate(kernel, body, &best, None));

@@ -18,7 +18,7 @@ use crate::prepare::is_plain;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Extremum,
-    /// An extremum that is kept with something else, such as its place.
+    /// An extremum for which it matters which turn had it, as when its place is kept too.
     Winner,
     Previous,
     Append,
@@ -35,7 +35,7 @@ pub fn forms(turns: &Loop, scope: &Scope) -> Vec<(ArrayId, Form)> {
 }
 
 pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
-    let (loops, strict, mut found, mut names) = (editor.find(at)?, editor.strict, false, Vec::new());
+    let (loops, mut found, mut names) = (editor.find(at)?, false, Vec::new());
     editor.replace(&loops, &mut |kernel, stmt, scope| {
         let Some(turns) = stmt.as_loop() else { return Ok(vec![stmt]) };
         let written: Vec<ArrayId> = loopglass_analysis::sites(kernel, &turns.body, scope).into_keys().collect();
@@ -53,7 +53,7 @@ pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
         found = true;
         let refusal = Diagnostic::new(format!("`{}` cannot be decoupled at `{}`", name.name, at.name));
         let outcome = match forms(turns, scope).into_iter().find(|form| form.0 == array).map(|form| form.1) {
-            Some(Form::Extremum | Form::Winner) => extremum::rewrite(kernel, stmt, scope, array, strict),
+            Some(Form::Extremum | Form::Winner) => extremum::rewrite(kernel, stmt, scope, array),
             Some(Form::Previous) => Ok(previous::rewrite(kernel, stmt, scope, array)),
             Some(Form::Append) => append::counter(kernel, turns, scope, array).map(|_| {
                 kernel.appended.push(array);
