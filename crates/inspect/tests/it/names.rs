@@ -78,3 +78,10 @@ fn kernels_pair_across_hashes_numbering_and_renames() {
     assert_eq!(pairs, [(Verdict::Worse, 20, 21), (Verdict::Better, 30, 29), (Verdict::Same, 10, 10)]);
     assert_eq!((&*diff.added[0].name, &*diff.removed[0].name), ("fresh", "gone"));
 }
+
+#[test]
+fn a_symbol_with_an_absurd_number_stays_as_it_is() {
+    for symbol in ["_Z5hydroT9223372036854775807", "_Z5hydroT9223372036854775807_"] {
+        assert_eq!(demangle(symbol), symbol);
+    }
+}
