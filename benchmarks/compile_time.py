@@ -85,10 +85,10 @@ def source(row, folder):
 
 
 def time_ours(loopglass, file, words):
-    """The median CPU seconds of five processes, or None if the kernel is refused."""
+    """The median CPU seconds of at least five processes that take half a second in all. None if it is refused."""
     command = [loopglass, "show", file, *words, "--stage", "cuda", "--arch", "sm_90"]
     seconds = []
-    for _ in range(5):
+    while len(seconds) < 5 or sum(seconds) < 0.5:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
