@@ -53,6 +53,13 @@ impl Site {
         }
     }
 
+    /// All the accesses in `body` to one array, in the order of the text.
+    pub fn all_of(array: ArrayId, body: &[Stmt], scope: &Scope) -> Vec<Site> {
+        let mut sites = Vec::new();
+        scope.walk(body, &mut |stmt, scope| Site::collect_if(stmt, scope, &|own| own == array, &mut sites));
+        sites
+    }
+
     /// Whether the order of the two matters, should they meet.
     pub fn conflicts_with(&self, other: &Site) -> bool {
         self.access.array == other.access.array

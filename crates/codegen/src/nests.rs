@@ -122,11 +122,6 @@ pub fn name(kernel: &mut Kernel, name: &str, value: Expr, span: Span, out: &mut 
     kernel.read(var)
 }
 
-/// `target = target op value`, for a target that one thread has to itself.
-pub fn update(target: &Access, op: Op, value: Expr) -> Stmt {
-    Stmt::store(target.clone(), Expr::binary(op, Expr::load(target.clone(), value.ty()), value))
-}
-
 /// Accumulates a partial result, unless it is still the identity. An element that nothing was added to is then not
 /// touched, so a box that is larger than what its loops reach does no harm.
 pub fn combine(target: Access, op: Op, partial: Expr) -> Stmt {

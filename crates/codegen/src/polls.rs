@@ -45,7 +45,7 @@ pub fn insert(cx: &mut Lowering, job: &mut Job) {
         for body in stmt.blocks_mut() {
             body.splice(
                 0..0,
-                [nests::update(&count, Op::Add, Expr::int(1)), Stmt::when(due.clone(), look.clone(), span)],
+                [Stmt::update(&count, Op::Add, Expr::int(1)), Stmt::when(due.clone(), look.clone(), span)],
             );
         }
         stmt.as_loop_mut().into_iter().for_each(|turns| turns.binding = None);

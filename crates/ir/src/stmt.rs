@@ -167,6 +167,11 @@ impl Stmt {
         Stmt::new(StmtKind::Store { target, value }, span)
     }
 
+    /// `target = target op value`, as a plain store.
+    pub fn update(target: &Access, op: Op, value: Expr) -> Stmt {
+        Stmt::store(target.clone(), Expr::binary(op, Expr::load(target.clone(), value.ty()), value))
+    }
+
     pub fn when(condition: Expr, then: Vec<Stmt>, span: Span) -> Stmt {
         Stmt::new(StmtKind::If { condition, then, otherwise: Vec::new(), tail: false }, span)
     }
@@ -226,6 +231,11 @@ impl Loop {
     /// The number of turns; 0 or less if there are none.
     pub fn trips(&self) -> Expr {
         self.end.minus(&self.start).over_up(self.step)
+    }
+
+    /// The steps from `start` to the variable's value, whichever way the loop runs.
+    pub fn steps(&self) -> Expr {
+        self.counter().minus(&self.start).over(&Expr::int(self.step))
     }
 
     /// The value of the variable in the given turn, counted from 0 in the order in which they run.

@@ -154,10 +154,6 @@ impl Mover<'_> {
         named
     }
 
-    fn turn(&self) -> Expr {
-        self.header.counter().minus(&self.header.start).over(&Expr::int(self.header.step))
-    }
-
     /// A bound on the number of turns that holds for the whole launch.
     fn length(&self, local: &str, span: Span) -> Result<Expr, Diagnostic> {
         let most = Bounds::new(self.kernel, self.scope, &Scope::default(), &[]).highest(&self.header.trips());
@@ -176,7 +172,7 @@ impl Mover<'_> {
         if arrays.is_empty() {
             return Ok(());
         }
-        let (turn, last) = (self.turn(), self.how.lanes);
+        let (turn, last) = (self.header.steps(), self.how.lanes);
         let insert = |list: &mut Vec<Expr>, new: Expr| list.insert(if last { list.len() } else { 0 }, new);
         for array in body.iter().filter_map(Stmt::declares).filter(|array| arrays.contains(array)) {
             let length = self.length(&self.kernel[array].name, self.kernel[array].span)?;
@@ -208,7 +204,7 @@ impl Mover<'_> {
         let name = self.kernel[var].name.clone();
         let length = self.length(&name, stmt.span)?;
         let array = self.kernel.local(name, value.ty(), vec![length], stmt.span);
-        let element = Access::new(array, vec![self.turn()], stmt.span);
+        let element = Access::new(array, vec![self.header.steps()], stmt.span);
         self.changing.insert(array);
         out.push(Stmt::declare(array, stmt.span));
         piece.push(Stmt::store(element.clone(), self.kernel.read(var)));

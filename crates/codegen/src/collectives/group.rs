@@ -76,7 +76,7 @@ pub fn scan(
         let (mut each, slot) = (Vec::new(), group.slot());
         let earlier = nests::scalar(group.kernel, "earlier", group.identity(), span, &mut each);
         each.extend(nests::in_order(group.kernel, &[count], span, &mut |kernel, other| {
-            let add = nests::update(&earlier, op, kernel.load(slots.at(other.clone())));
+            let add = Stmt::update(&earlier, op, kernel.load(slots.at(other.clone())));
             vec![Stmt::when(other[0].below(&slot), vec![add], span)]
         }));
         each.push(Stmt::store(own.clone(), Expr::binary(op, Expr::load(earlier, ty), Expr::load(own.clone(), ty))));
@@ -142,7 +142,7 @@ impl Group<'_> {
         out.extend(self.block.nest(self.axes, each, span));
         let total = nests::scalar(self.kernel, "total", self.identity(), span, out);
         out.extend(nests::in_order(self.kernel, std::slice::from_ref(&count), span, &mut |kernel, slot| {
-            vec![nests::update(&total, self.op, kernel.load(slots.at(slot)))]
+            vec![Stmt::update(&total, self.op, kernel.load(slots.at(slot)))]
         }));
         (Expr::load(total, self.ty), Some((slots, count)))
     }

@@ -39,7 +39,7 @@ pub fn keep_needed_atomics(cx: &Lowering, job: &mut Job) {
             if let StmtKind::Accumulate { target, op, value } = &stmt.kind
                 && !contended.contains(&target.array)
             {
-                stmt.kind = crate::nests::update(target, *op, value.clone()).kind;
+                stmt.kind = Stmt::update(target, *op, value.clone()).kind;
             }
             let inner = [0, 1].map(|block| scope.inside(stmt, block));
             stmt.blocks_mut().zip(&inner).for_each(|(block, inner)| visit(kernel, block, inner, &contended));

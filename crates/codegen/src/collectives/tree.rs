@@ -64,7 +64,7 @@ fn across_blocks(
     let inside = scope.in_loop(turns);
     target.redirect(&mut turns.body, &inside, &|places, _| (own, places));
     let slot = |block: &Expr, places: &[Expr]| Access::new(slots, [std::slice::from_ref(block), places].concat(), span);
-    let block = turns.counter().minus(&turns.start).over(&Expr::int(turns.step));
+    let block = turns.steps();
     let start = nests::over_thread_loop(kernel, &lengths, span, &mut nests::filler(own, target.identity(kernel), span));
     turns.body.splice(0..0, [Stmt::declare(own, span)].into_iter().chain(start));
     turns.body.extend(nests::over_thread_loop(kernel, &lengths, span, &mut |kernel, places| {
@@ -247,8 +247,7 @@ pub fn across_lanes(cx: &mut Lowering, job: &mut Job, vector_bytes: u32) -> Outc
             let width = [Expr::int(width.max(1))];
             let partials = target.partials(kernel, &[], &width);
             target.redirect(std::slice::from_mut(stmt), scope, &|mut places, at| {
-                places
-                    .push(lane_loop(at).map_or(Expr::int(0), |l| l.counter().minus(&l.start).over(&Expr::int(l.step))));
+                places.push(lane_loop(at).map_or(Expr::int(0), |lanes| lanes.steps()));
                 (partials, places)
             });
             let (extents, identity) = (kernel[partials].extents.clone(), target.identity(kernel));
@@ -258,7 +257,7 @@ pub fn across_lanes(cx: &mut Lowering, job: &mut Job, vector_bytes: u32) -> Outc
                 let mut out = Vec::new();
                 let total = nests::scalar(kernel, "total", Expr::constant(identity), span, &mut out);
                 out.extend(nests::in_order(kernel, &width, span, &mut |kernel, lane| {
-                    vec![nests::update(
+                    vec![Stmt::update(
                         &total,
                         target.op,
                         kernel.load(Access::new(partials, [&places[..], &lane].concat(), span)),

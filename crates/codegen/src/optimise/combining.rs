@@ -78,7 +78,7 @@ fn combine(kernel: &mut Kernel, body: &mut Vec<Stmt>, array: ArrayId, op: Op, sp
             let slot = Expr::binary(Op::BitAnd, offset.clone(), Expr::int(SLOTS - 1));
             let slot = nests::name(kernel, "slot", slot, stmt.span, out);
             let condition = Expr::load(at(held, &slot), Scalar::I64).equals(&offset);
-            let then = vec![nests::update(&at(partial, &slot), op, value.clone())];
+            let then = vec![Stmt::update(&at(partial, &slot), op, value.clone())];
             let otherwise =
                 vec![release(&slot), Stmt::store(at(held, &slot), offset), Stmt::store(at(partial, &slot), value)];
             out.push(Stmt::new(StmtKind::If { condition, then, otherwise, tail: false }, stmt.span));

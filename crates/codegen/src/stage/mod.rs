@@ -267,8 +267,7 @@ fn parts(kernel: &Kernel, array: ArrayId, body: &[Stmt], scope: &Scope) -> Outco
             "an array that an inner loop fetches `ahead` cannot be staged further out as well",
         ));
     }
-    let (mut sites, ranges) = (Vec::new(), Ranges::new(kernel));
-    scope.walk(body, &mut |stmt, scope| Site::collect_if(stmt, scope, &|own| own == array, &mut sites));
+    let (sites, ranges) = (Site::all_of(array, body, scope), Ranges::new(kernel));
     let is_bounded = |sites: &[Site]| {
         window(kernel, sites, scope, &[]).iter().all(|extent| ranges.of(&extent.length).high <= LONGEST_AXIS.into())
     };

@@ -33,7 +33,7 @@ pub fn may_fetch_ahead<'a>(
 
 /// The number of the current turn, counted from 0 in the order in which they run.
 pub fn turn_number(turns: &Loop) -> Expr {
-    let steps = turns.counter().minus(&turns.start).over(&Expr::int(turns.step));
+    let steps = turns.steps();
     if turns.reverse { turns.trips().offset(-1).minus(&steps) } else { steps }
 }
 

@@ -43,8 +43,7 @@ impl Row {
 impl Sheet {
     /// The first column with one of these titles.
     pub fn column(&self, titles: &[&str]) -> Option<usize> {
-        let is = |own: &str, title: &str| own.replace('_', " ").eq_ignore_ascii_case(title);
-        titles.iter().find_map(|title| self.header.iter().position(|own| is(own, title)))
+        titles.iter().find_map(|title| self.header.iter().position(|own| is_title(own, title)))
     }
 
     pub fn has(&self, titles: &[&str]) -> bool {
@@ -53,7 +52,7 @@ impl Sheet {
 
     /// Raises a doubt for each column whose title is none of `known`, which commas separate, and that `matters` accepts.
     pub fn vouch_for_titles(&self, known: &str, matters: impl Fn(usize) -> bool, found: &Found) {
-        let is_known = |title: &str| known.split(',').any(|own| title.replace('_', " ").eq_ignore_ascii_case(own));
+        let is_known = |title: &str| known.split(',').any(|own| is_title(title, own));
         for (at, title) in self.header.iter().enumerate() {
             let is_used = || self.rows.iter().any(|row| !row.at(Some(at)).is_empty());
             if !is_known(title) && is_used() && matters(at) {
@@ -81,6 +80,11 @@ impl Sheet {
     pub fn cells<'a>(&'a self, columns: &'a [Option<usize>]) -> impl Iterator<Item = &'a str> {
         self.rows.iter().flat_map(move |row| columns.iter().map(|&column| row.at(column)))
     }
+}
+
+/// Whether a column's title, as it is written, is a known one.
+fn is_title(written: &str, known: &str) -> bool {
+    written.replace('_', " ").eq_ignore_ascii_case(known)
 }
 
 /// Titles of which every profiler's CSV header has two.
@@ -140,7 +144,7 @@ fn header(text: &str) -> Option<(Splitter, Vec<String>)> {
     }
     let is_known = |title: &&str| {
         let title = title.trim_matches(['"', ' ']);
-        KNOWN.iter().any(|known| known.len() == title.len() && title.replace('_', " ").eq_ignore_ascii_case(known))
+        KNOWN.iter().any(|known| known.len() == title.len() && is_title(title, known))
     };
     let delimiter = *b",;\t|".iter().find(|&&own| text.split(char::from(own)).filter(is_known).nth(1).is_some())?;
     let mut splitter = Splitter::new(delimiter);

@@ -27,6 +27,9 @@ pub struct Sizes {
 
 impl Sizes {
     pub fn new(kernel: &Kernel, facts: &Facts) -> Sizes {
+        if facts.values.is_empty() {
+            return Sizes { ranges: None };
+        }
         let sizes = Sizes { ranges: Some(Ranges::at_launch(kernel, facts)) };
         let work = sizes.work(kernel, &kernel.body, &Scope::default());
         // A light turn may still have a large local, which would take scratch for each of the turns.
@@ -35,8 +38,7 @@ impl Sizes {
             _ => sizes.scratch_bytes(kernel, stmt, MOST_OWN_BYTES) as f64,
         });
         let may_fill_memory = work / LEAST_TURN * locals.sum::<f64>() > MOST_SCRATCH as f64;
-        let is_large = !facts.values.is_empty() && (work >= LARGE || may_fill_memory);
-        if is_large { sizes } else { Sizes { ranges: None } }
+        if work >= LARGE || may_fill_memory { sizes } else { Sizes { ranges: None } }
     }
 
     /// The value of an expression of sizes.

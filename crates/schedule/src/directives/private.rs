@@ -22,12 +22,12 @@ type Moved = Result<bool, Access>;
 pub fn private(editor: &mut Editor, name: &Named) -> Outcome {
     let (mut body, mut outcomes) = (std::mem::take(&mut editor.kernel.body), Vec::new());
     visit(&mut editor.kernel, &mut body, &Scope::default(), name, &mut outcomes);
-    let (kernel, mut locals) = (&mut editor.kernel, Vec::new());
-    walk::each(&body, &mut |stmt| locals.extend(stmt.declares().map(|local| kernel[local].name.clone())));
-    kernel.body = body;
+    editor.kernel.body = body;
     if outcomes.contains(&Ok(true)) {
         return Ok(());
     }
+    let (kernel, mut locals) = (&editor.kernel, Vec::new());
+    walk::each(&kernel.body, &mut |stmt| locals.extend(stmt.declares().map(|local| kernel[local].name.clone())));
     let refusal = Diagnostic::new(format!("`{}` cannot be private to the turns of a loop", name.name));
     Err(match outcomes.into_iter().max_by_key(Result::is_err) {
         Some(Err(load)) => refusal.label(load.span, "this may read what an earlier turn or loop stored"),
@@ -114,9 +114,8 @@ fn in_statement(kernel: &mut Kernel, stmt: &mut Stmt, scope: &Scope, local: Arra
     let (inner, span) = ([0, 1].map(|block| scope.inside(stmt, block)), stmt.span);
     // Turns that keep to their own elements need no copies, each of which would be as large as the whole.
     let collide = |turns: &Loop| {
-        let mut sites = Vec::new();
-        inner[0].walk(&turns.body, &mut |stmt, at| Site::collect_if(stmt, at, &|own| own == local, &mut sites));
-        kernel[local].extents.is_empty() || Prover(kernel).across(turns, scope, &sites, |_, _| true).is_some()
+        let sites = || Site::all_of(local, &turns.body, &inner[0]);
+        kernel[local].extents.is_empty() || Prover(kernel).across(turns, scope, &sites(), |_, _| true).is_some()
     };
     match stmt
         .as_loop_mut()

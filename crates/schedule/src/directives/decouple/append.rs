@@ -36,8 +36,7 @@ fn stepped(stmt: &Stmt) -> Option<&Access> {
 
 /// The count at which the loop appends to the array. It remains to be shown that this is one element in all turns.
 pub fn counter(kernel: &Kernel, turns: &Loop, scope: &Scope, array: ArrayId) -> Result<ArrayId, Flaw> {
-    let (mut sites, name) = (Vec::new(), &kernel[array].name);
-    scope.in_loop(turns).walk(&turns.body, &mut |stmt, at| Site::collect_if(stmt, at, &|own| own == array, &mut sites));
+    let (sites, name) = (Site::all_of(array, &turns.body, &scope.in_loop(turns)), &kernel[array].name);
     if let Some(site) = sites.iter().find(|site| !site.writes || site.accumulates.is_some()) {
         return Err((site.access.span, format!("`{name}` is read here")));
     }
@@ -59,8 +58,7 @@ pub fn counter(kernel: &Kernel, turns: &Loop, scope: &Scope, array: ArrayId) -> 
     for list in lists {
         updates.extend((0..list.len()).filter(|&at| stores(&list[at], count.array)).map(|at| (list, at)));
     }
-    let why = format!("`{}` must grow by a constant, once, beside the stores", kernel[count.array].name);
-    let (&[(list, at)], flaw) = (&updates[..], (count.span, why)) else {
+    let &[(list, at)] = &updates[..] else {
         return Err((count.span, format!("`{}` must change in one place", kernel[count.array].name)));
     };
     let sides = [&list[..at], &list[at + 1..]].map(|side| {
@@ -78,7 +76,7 @@ pub fn counter(kernel: &Kernel, turns: &Loop, scope: &Scope, array: ArrayId) -> 
     if stepped(&list[at]) == Some(&count) && together && cannot_wrap && !walk::breaks(list) {
         Ok(count.array)
     } else {
-        Err(flaw)
+        Err((count.span, format!("`{}` must grow by a constant, once, beside the stores", kernel[count.array].name)))
     }
 }
 

@@ -132,8 +132,9 @@ pub fn rewrite(kernel: &mut Kernel, stmt: Stmt, scope: &Scope, array: ArrayId) -
 /// Checks that the last winner leaves no trace of those before it, and that nothing else in the loop sees them.
 fn check(kernel: &Kernel, turns: &Loop, scope: &Scope, picks: &[Pick]) -> Result<(), Flaw> {
     let (first, all) = (&picks[0], sites(kernel, &turns.body, &scope.in_loop(turns)));
-    let is_alike =
-        |pick: &&Pick| (pick.top, pick.compare, pick.then.len(), 1) == (first.top, first.compare, 1, first.then.len());
+    let is_alike = |pick: &&Pick| {
+        (pick.top, pick.compare) == (first.top, first.compare) && pick.then.len() == 1 && first.then.len() == 1
+    };
     if let Some(other) = picks[1..].iter().find(|pick| !is_alike(pick)) {
         return Err((
             other.top.span,
@@ -190,14 +191,14 @@ impl Contest {
                 true => Expr::binary(self.compare, value.clone(), self.worst.clone()),
                 false => Expr::bool(true),
             };
-            steps.push(update(kernel, best, self.op, counts.select(&value, &self.worst)));
-            steps.extend(entered.map(|entered| update(kernel, entered, Op::BitOr, counts)));
+            steps.push(Stmt::update(best, self.op, counts.select(&value, &self.worst)));
+            steps.extend(entered.map(|entered| Stmt::update(entered, Op::BitOr, counts)));
             let steps = if pick.guard.is_true() { steps } else { vec![Stmt::when(pick.guard, steps, stmt.span)] };
             out.extend(steps.into_iter().map(|step| Stmt { labels: stmt.labels.clone(), ..step }));
         });
     }
 
-    /// The three steps for an `if` that stores more than the value.
+    /// The three steps for an `if` that tells ties apart.
     fn by_turns(
         &self,
         kernel: &mut Kernel,
@@ -217,7 +218,7 @@ impl Contest {
         let each = self.array(kernel, "each", self.worst.ty(), lengths.clone(), out);
         let entries = ties_win.then(|| self.array(kernel, "entries", Scalar::Bool, lengths, out));
 
-        let (mut start, turn) = (Vec::new(), header.counter().minus(&header.start).over(&Expr::int(header.step)));
+        let (mut start, turn) = (Vec::new(), header.steps());
         let own = self.local(kernel, "own", &self.worst, &mut start);
         let entered = ties_win.then(|| self.local(kernel, "entered", &Expr::bool(false), &mut start));
         self.accumulate(kernel, &mut turns.body, &own, entered.as_ref());
@@ -225,7 +226,7 @@ impl Contest {
         for (all, own) in [(&each, &own)].into_iter().chain(entries.iter().zip(&entered)) {
             turns.body.push(Stmt::store(all.at(vec![turn.clone()]), kernel.load(own.clone())));
         }
-        turns.body.push(update(kernel, best, self.op, kernel.load(own)));
+        turns.body.push(Stmt::update(best, self.op, kernel.load(own)));
         out.push(stmt);
 
         let (op, nobody) = if ties_win == header.reverse { (Op::Min, i64::MAX) } else { (Op::Max, -1) };
@@ -234,7 +235,7 @@ impl Contest {
         let noted = |all: &Access| kernel.load(all.at(vec![Expr::index(search)]));
         let wins =
             Expr::all([noted(&each).equals(&kernel.load(best.clone()))].into_iter().chain(entries.iter().map(noted)));
-        let step = update(kernel, &winner, op, wins.select(&Expr::index(search), &Expr::int(nobody)));
+        let step = Stmt::update(&winner, op, wins.select(&Expr::index(search), &Expr::int(nobody)));
         out.push(Stmt::repeat(Loop::upto(search, header.trips(), vec![step]), span));
 
         let [won, var] = ["won", &kernel[header.var].name.clone()].map(|name| kernel.temp(name, Scalar::I64));
@@ -313,8 +314,4 @@ fn unread_locals(body: &[Stmt]) -> Vec<ArrayId> {
         stmt.accesses(|access, _| read.extend((Some(access.array) != own).then_some(access.array)));
     });
     locals.into_iter().filter(|local| !read.contains(local)).collect()
-}
-
-fn update(kernel: &Kernel, target: &Access, op: Op, value: Expr) -> Stmt {
-    Stmt::store(target.clone(), Expr::binary(op, kernel.load(target.clone()), value))
 }
