@@ -4,6 +4,7 @@
 //! all directives have been, since a later one can change what a loop carries. `stage` and `unroll` only mark their
 //! loop: they cannot change a result, and lowering carries them out.
 
+mod assignment;
 pub mod compose;
 pub mod directives;
 pub mod editor;

@@ -8,7 +8,6 @@ use loopglass_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::editor::{Outcome, give_own_variable};
-use crate::prepare::is_plain;
 
 /// The most nodes of an expression in which `let`s are written out.
 pub const MAX_NODES: usize = 2000;
@@ -289,111 +288,4 @@ pub fn array_in(kernel: &Kernel, for_loop: &Loop, name: &Named) -> Outcome<Array
                 .collect(),
         )
     })
-}
-
-/// A perfect, rectangular nest around one store, which writes another element in each iteration.
-pub struct Assignment {
-    /// The loops without their bodies, outermost first.
-    pub loops: Vec<Loop>,
-    /// With the nest's `let`s written out.
-    pub target: Access,
-    pub value: Expr,
-    /// For each loop, the axis whose index is its variable plus something that stays fixed.
-    axes: Vec<usize>,
-}
-
-impl Assignment {
-    /// The nest as such, if it is one.
-    pub fn of(nest: &Stmt) -> Option<Assignment> {
-        let mut loops: Vec<Loop> = Vec::new();
-        let mut lets = Definitions::default();
-        let mut stmt = nest;
-        while let Some(for_loop) = stmt.as_loop().filter(|own| own.step == 1) {
-            let [start, end] = [&for_loop.start, &for_loop.end].map(|bound| lets.open(bound));
-            let moves =
-                |bound: &Expr| !is_plain(bound) || loops.iter().any(|outer| bound.uses(outer.var));
-            (!moves(&start) && !moves(&end)).then_some(())?;
-            loops.push(Loop {
-                start,
-                end,
-                ..for_loop.around(Vec::new())
-            });
-            let (last, before) = for_loop.body.split_last()?;
-            for earlier in before {
-                let StmtKind::Let { var, value } = &earlier.kind else {
-                    return None;
-                };
-                let value = lets.open(value);
-                (!is_checked(&value) && lets.add(*var, &value)).then_some(())?;
-            }
-            stmt = last;
-        }
-        let StmtKind::Store { target, value } = &stmt.kind else {
-            return None;
-        };
-        let target = target.at(target
-            .indices
-            .iter()
-            .map(|index| lets.open(index))
-            .collect());
-        let value = lets.open(value);
-        let axis_of = |for_loop: &Loop| {
-            let mut users = (0..)
-                .zip(&target.indices)
-                .filter(|(_, index)| index.uses(for_loop.var));
-            let (axis, index) = users.next()?;
-            let rest = Linear::of(index)
-                .minus(&Linear::atom(for_loop.counter()))
-                .to_expr();
-            let is_fixed = !loops.iter().any(|other| rest.uses(other.var));
-            (is_fixed && users.next().is_none()).then_some(axis)
-        };
-        let axes = loops.iter().map(axis_of).collect::<Option<_>>()?;
-        let suits = target.indices.iter().all(is_plain)
-            && !is_checked(&value)
-            && is_within(&value, MAX_NODES);
-        (suits && !loops.is_empty()).then_some(Assignment {
-            loops,
-            target,
-            value,
-            axes,
-        })
-    }
-
-    /// The values of the loops' variables at which an element is written, if it is.
-    pub fn iteration(&self, indices: &[Expr]) -> Vec<Expr> {
-        let value = |(for_loop, &axis): (&Loop, &usize)| {
-            let shift =
-                Linear::of(&self.target.indices[axis]).minus(&Linear::atom(for_loop.counter()));
-            Linear::of(&indices[axis]).minus(&shift).to_expr()
-        };
-        self.loops.iter().zip(&self.axes).map(value).collect()
-    }
-
-    /// That the nest writes an element.
-    pub fn writes(&self, indices: &[Expr]) -> Expr {
-        let iteration = self.iteration(indices);
-        let in_range = self
-            .loops
-            .iter()
-            .zip(&iteration)
-            .map(|(own, at)| own.start.le(at).and(&at.lt(&own.end)));
-        let fixed = (0..indices.len()).filter(|axis| !self.axes.contains(axis));
-        Expr::all(
-            in_range.chain(fixed.map(|axis| indices[axis].equals(&self.target.indices[axis]))),
-        )
-    }
-
-    /// The expression that an element is given.
-    pub fn value_of(&self, indices: &[Expr]) -> Expr {
-        let iteration = self.iteration(indices);
-        let value = self.value.rewrite(&mut |part| {
-            let position = self
-                .loops
-                .iter()
-                .position(|own| Some(own.var) == part.as_var())?;
-            Some(iteration[position].clone())
-        });
-        with_tidy_indices(&value)
-    }
 }

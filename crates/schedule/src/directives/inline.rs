@@ -9,8 +9,9 @@
 use loopglass_analysis::{AccessSite, Prover, Scope};
 use loopglass_ir::{ArrayId, Diagnostic, Expr, Kernel, Named, Stmt, Value, walk};
 
+use crate::assignment::Assignment;
 use crate::editor::{Editor, Outcome};
-use crate::nest::{Assignment, MAX_NODES, ensure_movable, is_checked, is_within, no_such};
+use crate::nest::{MAX_NODES, ensure_movable, is_checked, is_within, no_such};
 
 /// Inlines every local array of this name.
 pub fn inline(editor: &mut Editor, name: &Named) -> Outcome {
@@ -74,8 +75,8 @@ fn inline_in(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, local: ArrayI
     }
     ensure_movable(kernel, &body[first], "inlined")?;
     let (before, readers) = body[..=last].split_at_mut(first + 1);
-    let producer = Assignment::of(&before[first])
-        .filter(|own| own.target.array == local && !walk::writes(readers, local));
+    let producer = Assignment::of(&before[first], local)
+        .filter(|own| own.is_bare() && !walk::writes(readers, local));
     let producer =
         producer.ok_or_else(|| not_simple().label(before[first].span, "its first use"))?;
     let mut changed = None;
@@ -118,7 +119,7 @@ fn inline_in(kernel: &Kernel, body: &mut Vec<Stmt>, scope: &Scope, local: ArrayI
     let zero = Expr::constant(Value::zero(kernel[local].ty));
     walk::rewrite_exprs(readers, &mut |part| {
         let load = part.as_load().filter(|load| load.array == local)?;
-        let value = producer.value_of(&load.indices);
+        let value = producer.at(&producer.value, &load.indices);
         Some(if uncovered.contains(load) {
             producer.writes(&load.indices).select(&value, &zero)
         } else {
