@@ -116,6 +116,10 @@ pub enum Directive {
         target: LoopRef,
         around: Option<LoopRef>,
     },
+    Shift {
+        target: LoopRef,
+        by: i64,
+    },
     Cut {
         target: LoopRef,
         at: Position,
@@ -237,6 +241,7 @@ impl Directive {
             | Decouple { at: target, .. }
             | Tighten(target)
             | Normalise(target)
+            | Shift { target, .. }
             | Cut { target, .. }
             | Expand { at: target, .. }
             | Shrink { at: target, .. }

@@ -122,6 +122,7 @@ impl Editor {
             Directive::Distribute { target, around } => {
                 distribute::distribute(self, target, around.as_ref())
             }
+            Directive::Shift { target, by } => crate::directives::shift::shift(self, target, *by),
             Directive::Cut { target, at } => cut::cut(self, target, at),
             Directive::Skew { terms, into, at } => wavefront::skew(self, terms, into, at.as_ref()),
             Directive::Interchange { outer, inner, into } => {

@@ -90,6 +90,7 @@ fn step<'a>(checker: &mut TypeChecker<'a>, written: &'a ast::Step) -> Outcome<St
         | Directive::Limit { amount, .. } => (vec![amount], 1),
         Directive::Assume { max, .. } => (vec![max], 0),
         Directive::Stage { pad, ahead, .. } => (vec![pad, ahead], 0),
+        Directive::Shift { by, .. } => (vec![by], 0),
         Directive::Window { ahead, .. } => (vec![ahead], 0),
         Directive::Contract { tiling, .. } => {
             let sizes = [&mut tiling.rows, &mut tiling.columns, &mut tiling.depth];

@@ -206,6 +206,7 @@ impl fmt::Display for Directive {
                     .iter()
                     .try_for_each(|inner| write!(f, " around {inner}"))
             }
+            Directive::Shift { target, by } => write!(f, "shift {target} by {by}"),
             Directive::Cut { target, at } => {
                 let terms = at
                     .terms

@@ -17,6 +17,7 @@ pub mod private;
 pub mod recurrence;
 pub mod reduce;
 pub mod reorder;
+pub mod shift;
 pub mod shrink;
 pub mod snapshot;
 pub mod split;

@@ -94,7 +94,8 @@ fn list(kernel: &Kernel, body: &mut [Stmt], scope: &Scope) {
     }
 }
 
-fn count_index(for_loop: &mut Loop, index: &Linear) {
+/// Has the variable take the values of `index`, which is the variable or its negative, plus something fixed.
+pub(super) fn count_index(for_loop: &mut Loop, index: &Linear) {
     let (var, counter) = (for_loop.var, for_loop.counter());
     let sign = index.coefficient(var);
     let rest = index.partition(|atom, _| atom.as_var() == Some(var)).1;

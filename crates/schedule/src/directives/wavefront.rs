@@ -95,7 +95,7 @@ pub fn interchange(
     })
 }
 
-/// A dependence between iterations of a perfect nest that does not lead to a later wavefront of these terms.
+/// A dependence between iterations of a nest that does not lead to a later wavefront of these terms.
 /// `None` if there is none, and an error if the nest has no such wavefronts.
 pub fn counterexample(
     kernel: &Kernel,
@@ -108,21 +108,17 @@ pub fn counterexample(
         return Ok(None);
     };
     let (_, pieces) = Placer::place(kernel, nest.clone(), scope, terms, false, front)?;
-    let mut named = Vec::new();
-    nest.each(&mut |stmt| {
-        named.extend(
-            stmt.as_loop()
-                .filter(|own| terms.iter().any(|term| term.loops.contains(&own.id()))),
-        );
-    });
+
     Ok(violation(kernel, &pieces, scope, &|first, second| {
-        let in_other_iteration = named
-            .iter()
+        let common = first.scope.common(&second.scope);
+        let in_other_iteration = common
+            .loops_within(scope)
+            .into_iter()
+            .filter(|own| terms.iter().any(|term| term.loops.contains(&own.id())))
             .map(|own| Relation::same_iteration(own).negated());
-        Relation::All(vec![
-            Relation::Compare(Op::Ge, first.clone(), second.clone()),
-            Relation::Any(in_other_iteration.collect()),
-        ])
+        let compare = |op| Relation::Compare(op, first.time.clone(), second.time.clone());
+        let is_beside = vec![compare(Op::Ge), Relation::Any(in_other_iteration.collect())];
+        Relation::Any(vec![compare(Op::Gt), Relation::All(is_beside)])
     }))
 }
 
@@ -140,8 +136,9 @@ fn rebuild(
     let front = kernel.add_var(into.name.clone(), Scalar::I64, VarKind::Loop, span);
     let (body, pieces) = Placer::place(kernel, nest, scope, terms, reverse, front)?;
     let later = if reverse { Op::Lt } else { Op::Gt };
-    let is_reversed =
-        |first: &Expr, second: &Expr| Relation::Compare(later, first.clone(), second.clone());
+    let is_reversed = |first: &Piece, second: &Piece| {
+        Relation::Compare(later, first.time.clone(), second.time.clone())
+    };
     if let Some(dependence) = violation(kernel, &pieces, scope, &is_reversed) {
         let what = format!("`{}` cannot be the outermost loop", into.name);
         return Err(crate::refusal::dependence(kernel, &what, &dependence));
@@ -180,7 +177,7 @@ fn violation(
     kernel: &Kernel,
     pieces: &[Piece],
     scope: &Scope,
-    is_wrong: &dyn Fn(&Expr, &Expr) -> Relation,
+    is_wrong: &dyn Fn(&Piece, &Piece) -> Relation,
 ) -> Option<Dependence> {
     let numbered = || pieces.iter().enumerate();
     let mut pairs = numbered().flat_map(|first| numbered().map(move |second| (first, second)));
@@ -191,7 +188,7 @@ fn violation(
             scope,
             first_number < second_number,
         );
-        let relation = Relation::All(vec![order, is_wrong(&first.time, &second.time)]);
+        let relation = Relation::All(vec![order, is_wrong(first, second)]);
         dependence_between(kernel, [&first.sites, &second.sites], scope, &relation)
     })
 }

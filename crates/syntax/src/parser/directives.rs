@@ -9,7 +9,7 @@ use super::{Parsed, Parser};
 use crate::ast::{Amounts, Schedule, Step};
 use crate::lexer::Kind;
 
-const DIRECTIVES: [&str; 26] = [
+const DIRECTIVES: [&str; 27] = [
     "split",
     "reorder",
     "collapse",
@@ -26,6 +26,7 @@ const DIRECTIVES: [&str; 26] = [
     "tighten",
     "normalise",
     "distribute",
+    "shift",
     "cut",
     "skew",
     "interchange",
@@ -181,6 +182,12 @@ impl Parser<'_> {
                 target: self.loop_ref()?,
                 around: self.loop_after("around")?,
             },
+            "shift" => {
+                let target = self.loop_ref()?;
+                self.expect("by")?;
+                amounts[0] = Some(self.expr()?);
+                Directive::Shift { target, by: 0 }
+            }
             "cut" => {
                 let target = self.loop_ref()?;
                 self.expect("at")?;

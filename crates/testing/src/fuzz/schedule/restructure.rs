@@ -47,6 +47,7 @@ impl Writer<'_> {
                 self.random.pick(&["", " ahead 2"])
             ),
             (7 | 10, ..) => format!("cut {target} at {}", self.position(&places, place)),
+            _ if self.random.chance(30) => format!("shift {target} by {}", self.random.below(4)),
             _ => format!("{} {target}", self.random.pick(&["tighten", "normalise"])),
         };
         self.attempt(line);
