@@ -163,7 +163,7 @@ fn schedule_nest(planner: &mut Planner, var: VarId, taken: u8) {
         return;
     }
     let innermost = band.axes[band.axes.len() - 1].var;
-    privatise::decouple_inside(planner, innermost);
+    privatise::decouple_inside(planner, &band);
     restructure::inside_iteration(planner, innermost);
     match planner.device() {
         DeviceKind::Gpu => gpu::map(planner, band, taken),

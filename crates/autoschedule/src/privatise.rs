@@ -1,16 +1,20 @@
 //! Frees loops that are sequential only for the way they were written: a temporary that is declared outside, a
 //! maximum picked by `if`, a total read back from an array, a list filled through a count.
 
-use loopglass_ir::{ArrayId, DeviceKind, Stmt, VarId, walk};
+use loopglass_ir::{ArrayId, DeviceKind, Loop, Stmt, VarId, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::band::{self, Kind};
+use crate::band::{self, Axis, Band, Kind};
+use crate::gpu::ENOUGH_THREADS;
 use crate::planner::Planner;
 use crate::sizes::MAX_PRIVATE_BYTES;
 use loopglass_schedule::directives::decouple::{Form, forms};
 
 /// Each takes a pass over its scope, so only this many are tried.
 const MAX_PRIVATE: usize = 256;
+/// The loops that fill a larger array have enough iterations of their own.
+const MAX_SLAB_BYTES: i64 = 4 << 20;
+const PRIVATE: &str = "each iteration stores what it reads";
 /// One thread runs this many iterations in about the time that the added launches would take.
 const FEW_ITERATIONS: i64 = 256;
 /// The same for a core.
@@ -20,6 +24,9 @@ const LIGHT_ITERATION: f64 = 16.0;
 /// An iteration of this many operations holds loops, which are better shared out than grouped.
 const HEAVY_ITERATION: f64 = 256.0;
 
+/// The groups into which a search along a row is cut, at most.
+const GROUPS_IN_A_ROW: i64 = 4096;
+
 /// The most notes of a best value that a search keeps in memory.
 const MAX_NOTES: i64 = 1 << 20;
 /// A GPU writes and reads this many in the time of a launch.
@@ -27,8 +34,43 @@ const CHEAP_NOTES: i64 = 1 << 18;
 
 /// Makes the temporaries that loops share private to their iterations.
 pub fn privatise(planner: &mut Planner) {
+    for local in temporaries_within(planner, MAX_PRIVATE_BYTES) {
+        planner.attempt(|planner| planner.private(local, PRIVATE));
+    }
+    planner.attempt(privatise_slabs);
+}
+
+/// The same for larger ones, such as a slice through a model's columns, if a loop is then no longer sequential.
+fn privatise_slabs(planner: &mut Planner) -> Option<()> {
+    let mut slabs = temporaries_within(planner, MAX_SLAB_BYTES);
+    slabs.retain(|&local| {
+        planner.sizes.bytes(&planner.kernel()[local]) > MAX_PRIVATE_BYTES
+            && planner
+                .attempt(|planner| planner.private(local, PRIVATE))
+                .is_some()
+    });
+    let kernel = planner.kernel();
+    let is_slab = |local: ArrayId| {
+        slabs
+            .iter()
+            .any(|&slab| kernel[slab].name == kernel[local].name)
+    };
+    let mut owners = Vec::new();
+    walk::each(&kernel.body, &mut |stmt| {
+        let owns_slab = |own: &&Loop| own.body.iter().filter_map(Stmt::declares).any(is_slab);
+        owners.extend(stmt.as_loop().filter(owns_slab).map(|own| own.var));
+    });
+    let is_parallel = |axes: Vec<Axis>| axes[0].kind == Kind::Parallel && !axes[0].is_short();
+    owners
+        .into_iter()
+        .any(|var| band::axes_at(planner, var).is_some_and(is_parallel))
+        .then_some(())
+}
+
+/// The temporaries of up to `max_bytes` that might be private.
+fn temporaries_within(planner: &Planner, max_bytes: i64) -> Vec<ArrayId> {
     let (kernel, mut locals) = (planner.kernel(), Vec::new());
-    let is_small = |array: ArrayId| planner.sizes.bytes(&kernel[array]) <= MAX_PRIVATE_BYTES;
+    let is_small = |array: ArrayId| planner.sizes.bytes(&kernel[array]) <= max_bytes;
     // An array that is declared in a loop is meant to be shared by the loops inside that.
     let suits = |array: ArrayId, in_loop: bool| {
         kernel[array].extents.is_empty() || (!in_loop && is_small(array))
@@ -50,9 +92,8 @@ pub fn privatise(planner: &mut Planner) {
         );
     });
     locals.retain(|&local| names.insert(kernel[local].name.clone()));
-    for local in locals.into_iter().take(MAX_PRIVATE) {
-        planner.attempt(|planner| planner.private(local, "each iteration stores what it reads"));
-    }
+    locals.truncate(MAX_PRIVATE);
+    locals
 }
 
 /// Lists the locals that some loop in their scope first stores and then reads.
@@ -162,17 +203,30 @@ pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
     })
 }
 
-/// Turns the maxima that the loops inside a parallel one pick by `if` into accumulations, which threads can share.
-pub fn decouple_inside(planner: &mut Planner, var: VarId) {
-    for inner in planner.few_inner_loops(var) {
-        let is_long = |planner: &Planner| {
-            Some(band::volume(&band::axes_at(planner, inner)?)? > 4 * band::SHORT)
+/// Turns the maxima that the loops inside a band pick by `if` into accumulations, which threads can share.
+pub fn decouple_inside(planner: &mut Planner, band: &Band) {
+    let rows = band::volume(&band.axes);
+    for inner in planner.few_inner_loops(band.axes[band.axes.len() - 1].var) {
+        let Some(forms) = forms_at(planner, inner) else {
+            continue;
         };
-        if let Some(forms) = forms_at(planner, inner)
-            .filter(|forms| forms.iter().all(|form| form.1 == Form::Extremum))
-            && is_long(planner).unwrap_or(true)
+        let length = band::axes_at(planner, inner).and_then(|axes| band::volume(&axes));
+        if forms.iter().all(|form| form.1 == Form::Extremum) {
+            if length.is_none_or(|length| length > 4 * band::SHORT) {
+                planner.attempt(|planner| decouple_all(planner, inner, &forms));
+            }
+        } else if let (Some(rows), Some(length), DeviceKind::Gpu) = (rows, length, planner.device())
+            && forms.iter().all(|form| form.1 == Form::Winner)
+            && rows < ENOUGH_THREADS / 4
+            && length >= FEW_ITERATIONS
         {
-            planner.attempt(|planner| decouple_all(planner, inner, &forms));
+            // A team shares the groups, and one of its threads runs the winning group again.
+            let group = (length / GROUPS_IN_A_ROW).max(band::SHORT) as u64;
+            planner.attempt(|planner| {
+                let group = group.next_power_of_two() as i64;
+                let (groups, _) = planner.split(inner, group, ["group", "member"], "")?;
+                decouple_all(planner, groups, &forms)
+            });
         }
     }
 }

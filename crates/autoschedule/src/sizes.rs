@@ -24,7 +24,7 @@ const DEFAULT_DATA_ITERATIONS: i64 = 16;
 const MIN_ITERATION: f64 = 8.0;
 /// A local above this size is not even kept on a GPU thread's stack.
 pub const MAX_OWN_BYTES: i64 = 4096;
-/// A larger local array is never made private, since every iteration that runs at once would need a copy.
+/// A larger local array is made private only to free a loop, since every iteration that runs at once would need a copy.
 pub const MAX_PRIVATE_BYTES: i64 = 64 * 1024;
 /// The global scratch that the locals of one launch may take.
 pub const MAX_SCRATCH: i64 = 2 << 30;

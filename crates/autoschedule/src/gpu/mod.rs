@@ -98,6 +98,9 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
                     flat::uncollapsed(planner, features, taken)
                 })
             },
+            special("a team of threads for each row of a triangle", &|planner| {
+                team::along_rows(planner, &band)
+            }),
         ],
         is_worth_searching(planner, features),
     );

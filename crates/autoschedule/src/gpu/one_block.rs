@@ -16,6 +16,8 @@ const BYTES_OF_A_LAUNCH: f64 = 200e3;
 const WORK_OF_A_LAUNCH: f64 = (1 << 18) as f64;
 /// A band that gives each thread at most one iteration may have this much work.
 const MAX_BLOCK_WORK: f64 = (1 << 20) as f64;
+/// An iteration with more work takes one thread far longer than a launch does, in which threads could share it.
+const MAX_THREAD_WORK: f64 = 4096.0;
 /// The steps from which a working set is worth copying.
 const MIN_STEPS: i64 = 8;
 
@@ -37,7 +39,22 @@ pub fn in_one_block(planner: &mut Planner, var: VarId) -> bool {
         || features.team_cost(planner.kernel(), 1) <= BYTES_OF_A_LAUNCH * bands.len() as f64;
     let suits = is_within(MAX_BLOCK, MAX_BLOCK_WORK)
         || (is_within(8 * MAX_BLOCK, WORK_OF_A_LAUNCH) && is_light());
-    if !suits {
+    let is_quick = |inner: &InnerBand| {
+        let last = inner
+            .axes
+            .iter()
+            .filter_map(|axis| planner.locate(axis.var));
+        last.max_by_key(|(_, scope)| scope.depth())
+            .is_some_and(|(stmt, scope)| {
+                stmt.as_loop().is_some_and(|own| {
+                    planner
+                        .sizes
+                        .work(planner.kernel(), &own.body, &scope.in_loop(own))
+                        <= MAX_THREAD_WORK
+                })
+            })
+    };
+    if !suits || !bands.iter().all(is_quick) {
         return false;
     }
     if bands.is_empty() {
@@ -82,16 +99,14 @@ fn map(planner: &mut Planner, features: &NestFeatures, var: VarId) -> Option<Var
                 .try_for_each(|(&var, axis)| planner.bind(var, Binding::Thread(axis), REASON))?;
         }
     } else {
-        let longest = bands
-            .iter()
-            .map(|inner| inner.trip_count)
-            .max()?
-            .min(MAX_BLOCK);
+        let longest = bands.iter().map(|inner| inner.trip_count).max()?;
+        let default = ((longest.max(1) as u64).next_multiple_of(WARP as u64) as i64).min(MAX_BLOCK);
+        // Threads without an iteration still help to copy the working set.
         let others: Vec<i64> = [WARP, 128, 256, 512]
             .into_iter()
-            .filter(|&width| width < longest)
+            .filter(|&width| width <= default.max(256))
             .collect();
-        let width = planner.count(Knob::THREADS, longest, &others);
+        let width = planner.count(Knob::THREADS, default, &others);
         bands
             .iter()
             .try_for_each(|inner| share_among(planner, inner, width, REASON))?;

@@ -3,6 +3,7 @@
 //! That pays where those loops have unit stride (a row's sum), where the iteration has a large local array (an element of
 //! a mesh), or where the band alone has too few iterations.
 
+use loopglass_analysis::{Bounds, Scope};
 use loopglass_ir::{ArrayId, Binding, Factor, Method, Unroll, VarId};
 
 use super::flat::{only_long_loop, share_out};
@@ -10,7 +11,7 @@ use super::one_block::keep_working_set;
 use super::refine::{Defaults, refine};
 use super::{ENOUGH_BLOCKS, ENOUGH_THREADS, WARP, coalescing_reason, join};
 use crate::Knob;
-use crate::band::{self, Axis, Kind};
+use crate::band::{self, Axis, Band, Kind};
 use crate::features::{InnerBand, NestFeatures};
 use crate::planner::Planner;
 use crate::traffic::Stride;
@@ -201,6 +202,23 @@ pub fn along_inner_loops(planner: &mut Planner, features: &NestFeatures) -> Opti
     Some(blocks)
 }
 
+/// The same for the rows of a scatter over a triangle, such as over pairs. A row's own totals then stay in registers.
+pub fn along_rows(planner: &mut Planner, band: &Band) -> Option<VarId> {
+    let (_, rows) = band.axes.split_last().filter(|own| !own.1.is_empty())?;
+    let is_triangle = planner
+        .trial(|planner| {
+            band::free_accumulations(planner, &band.axes)?;
+            join(planner, &band::vars(&band.axes), "")
+        })
+        .is_none();
+    (band.first != Kind::Parallel && is_triangle).then_some(())?;
+    let rows = Band {
+        first: band.first.clone(),
+        axes: rows.to_vec(),
+    };
+    along_inner_loops(planner, &NestFeatures::new(planner, &rows)?)
+}
+
 /// The loop that is all that an inner band holds, if lowering will not unroll it. The line must go inside it.
 fn long_loop_in(planner: &Planner, share: &Share, line: &Axis) -> Option<VarId> {
     let innermost = share
@@ -265,7 +283,9 @@ fn give_to_threads(
     }
     let (rounds, threads) = planner.split(all, width, ["round", "thread"], "")?;
     let is_long = iterations >= 4 * width || !share.is_constant() && iterations > width;
-    if is_long && inner.work < 64.0 * iterations as f64 {
+    if has_few_rounds(planner, rounds) {
+        planner.unroll(rounds, Unroll::Fully, "")?;
+    } else if is_long && inner.work < 64.0 * iterations as f64 {
         let default = if iterations > 2 * width { 4 } else { 2 };
         let group = planner.count(Knob::GROUP, default, &[1, 2, 4, 8]);
         planner.unroll(
@@ -276,6 +296,15 @@ fn give_to_threads(
     }
     planner.bind(threads, Binding::Thread(axis), reason)?;
     Some(vec![rounds, threads])
+}
+
+/// Whether a loop over rounds varies in length, but never runs more than twice.
+fn has_few_rounds(planner: &Planner, rounds: VarId) -> bool {
+    let most = planner.locate(rounds).and_then(|(stmt, scope)| {
+        let count = Some(stmt.as_loop()?.trip_count()).filter(|count| count.as_int().is_none())?;
+        Bounds::new(planner.kernel(), &scope, &Scope::default(), &[]).highest_constant(&count)
+    });
+    most.is_some_and(|most| most <= 2)
 }
 
 /// Whether all iterations of a large band load the same elements in the loop `inner`, as those of a sum over pairs do.

@@ -72,6 +72,10 @@ impl Planner<'_> {
         self.step_on(var, reason, Directive::Normalise)
     }
 
+    pub fn shift(&mut self, var: VarId, by: i64, reason: &str) -> Option<()> {
+        self.step_on(var, reason, |target| Directive::Shift { target, by })
+    }
+
     pub fn distribute(&mut self, var: VarId, around: Option<VarId>, reason: &str) -> Option<()> {
         self.number(var);
         let mut loops = self

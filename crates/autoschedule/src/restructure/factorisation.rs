@@ -10,7 +10,7 @@
 use loopglass_analysis::{Bounds, Linear, Prover, Scope};
 use loopglass_ir::{ArrayId, DeviceKind, Expr, Kernel, Loop, Method, Stmt, VarId, walk};
 
-use super::{depth_of, distribute_all, expand, path_to};
+use super::{depth_of, distribute_all, expand, expand_across, path_to};
 use crate::contraction::Update;
 use crate::planner::Planner;
 
@@ -32,8 +32,23 @@ pub fn in_blocks(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
         planner.break_up(top, |planner| {
             let mut expanded = Vec::new();
             let steps = right_looking(planner, top, &updates, may_reorder, &mut expanded)?;
-            split_steps(planner, steps, block, &expanded)
+            let blocks = split_steps(planner, steps, block, &expanded)?;
+            has_update_alone(planner, blocks, &updates).then_some(())
         })
+    })
+}
+
+/// Whether a nest in the loop over blocks does nothing but one of the deepest updates. If each step must see what the
+/// one before did to all the rest, as in a search for a pivot, there is none, and the blocks only add launches.
+fn has_update_alone(planner: &Planner, blocks: VarId, updates: &[Update]) -> bool {
+    let deepest = updates.iter().map(|update| update.loops.len()).max();
+    planner.inner_loops(blocks).into_iter().any(|nest| {
+        let mut stores = 0;
+        if let Some((stmt, _)) = planner.locate(nest) {
+            stmt.each(&mut |inner| stores += usize::from(inner.target().is_some()));
+        }
+        let is_deepest = |update: &Update| Some(update.loops.len()) == deepest;
+        stores == 1 && Update::all_in(planner, nest).iter().any(is_deepest)
     })
 }
 
@@ -130,12 +145,13 @@ fn right_looking(
     )
 }
 
+/// Gives the loop over blocks.
 fn split_steps(
     planner: &mut Planner,
     steps: VarId,
     block: i64,
     expanded: &[ArrayId],
-) -> Option<()> {
+) -> Option<VarId> {
     let (nest, outer) = planner.locate(steps)?;
     let header = nest.as_loop()?.around(Vec::new());
     let pivot = index_of(planner.kernel(), nest, &outer, &outer, expanded)?;
@@ -162,6 +178,17 @@ fn split_steps(
     planner.settle(blocks);
     planner.number(inner);
     planner.tighten(inner, "")?;
+    // A multiplier that a row's loop shares must reach each piece of that loop.
+    let mut to_cut = Vec::new();
+    planner.locate(inner)?.0.each(&mut |stmt| {
+        let is_cut = |var: &VarId| {
+            indices
+                .iter()
+                .any(|own| own.0 == planner.kernel().original(*var))
+        };
+        to_cut.extend(stmt.as_loop().map(|own| own.var).filter(is_cut));
+    });
+    planner.attempt(|planner| expand_across(planner, inner, &|var| to_cut.contains(&var)));
 
     // The indices from `boundary` on lie beyond the block, or those below it if the pivot descends.
     let last = Linear::of(&header.value_at(&Expr::index(blocks).scaled(block).offset(block - 1)));
@@ -172,11 +199,12 @@ fn split_steps(
         .offset(ascends.into());
     for _ in 0..MAX_CUTS {
         let Some((var, position)) = straddling(planner, inner, &indices, &boundary) else {
-            return distribute_all(
+            distribute_all(
                 planner,
                 inner,
                 "the diagonal block, its panels and the rest",
-            );
+            )?;
+            return Some(blocks);
         };
         planner.cut(var, &position, "")?;
     }

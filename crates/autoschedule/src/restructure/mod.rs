@@ -13,6 +13,7 @@ mod windows;
 
 pub use fuse::fuse;
 use loopglass_ir::{DeviceKind, Method, Name, Stmt, StmtKind, VarId, walk};
+use loopglass_schedule::nest::Changing;
 
 use crate::band::{self, Band, Kind};
 use crate::gpu::ENOUGH_THREADS;
@@ -77,13 +78,17 @@ pub fn inside_sequential(planner: &mut Planner, var: VarId) {
 pub fn parallel(planner: &mut Planner, band: &Band) -> Option<Vec<VarId>> {
     let (top, innermost) = (band.axes.first()?.var, band.axes.last()?.var);
     (planner.device() == DeviceKind::Gpu && planner.may_restructure(top)).then_some(())?;
-    if band.axes[0].method() == Some(Method::Atomic) {
-        return untangle::set_sums_apart(planner, top);
+    if band.axes[0].method() == Some(Method::Atomic)
+        && let Some(nests) = untangle::gather_by_index(planner, band)
+            .or_else(|| untangle::set_sums_apart(planner, top))
+    {
+        return Some(nests);
     }
-    band::volume(&band.axes)
-        .filter(|&iterations| band.first == Kind::Parallel && iterations < ENOUGH_THREADS / 4)?;
+    let is_scan = band.axes[0].method() == Some(Method::Scan);
+    band::volume(&band.axes).filter(|&iterations| !is_scan && iterations < ENOUGH_THREADS / 4)?;
     let inner = planner.few_inner_loops(innermost);
     let nests = match inner[..] {
+        _ if band.first != Kind::Parallel => None,
         [only] if matches!(band::axes_at(planner, only)?[0].kind, Kind::Serial(_)) => {
             factorisation::in_blocks(planner, top).or_else(|| wavefronts::skew(planner, only, top))
         }
@@ -150,17 +155,10 @@ fn expand_shared(
     let body = &planner.locate(var)?.0.as_loop()?.body;
     let mut names: Vec<Name> = Vec::new();
     for stmt in body {
-        let uses = |other: &&Stmt| {
-            let mut is_used = stmt
-                .declares()
-                .is_some_and(|local| walk::touches(std::slice::from_ref(*other), local));
-            walk::each_expr(std::slice::from_ref(*other), &mut |part| {
-                is_used |= part.as_var().is_some() && part.as_var() == stmt.defines()
-            });
-            is_used
-        };
-        let (chosen, others): (Vec<&Stmt>, Vec<&Stmt>) =
-            body.iter().filter(uses).partition(|user| is_chosen(user));
+        let (chosen, others): (Vec<&Stmt>, Vec<&Stmt>) = body
+            .iter()
+            .filter(|other| uses(other, stmt))
+            .partition(|user| is_chosen(user));
         let name = match &stmt.kind {
             StmtKind::Declare { array, .. } if !others.is_empty() => Some(&kernel[*array].name),
             StmtKind::Let { var, value } if value.ty().is_float() && value.has_load() => {
@@ -174,6 +172,51 @@ fn expand_shared(
         );
     }
     names.iter().try_for_each(|name| expand(planner, name, top))
+}
+
+/// Expands the locals and float `let`s in the nest at `top` that must last into one of the chosen loops, or past it.
+fn expand_across(
+    planner: &mut Planner,
+    top: VarId,
+    is_chosen: &dyn Fn(VarId) -> bool,
+) -> Option<()> {
+    let (kernel, nest) = (planner.kernel(), planner.locate(top)?.0);
+    let changing = Changing::of(std::slice::from_ref(nest));
+    let holds_chosen =
+        |stmt: &Stmt| stmt.any(&mut |inner| inner.as_loop().is_some_and(|own| is_chosen(own.var)));
+    let mut names: Vec<Name> = Vec::new();
+    nest.each(&mut |parent| {
+        for body in parent.blocks() {
+            for (at, stmt) in body.iter().enumerate() {
+                let name = match &stmt.kind {
+                    StmtKind::Declare { array, .. } => &kernel[*array].name,
+                    StmtKind::Let { var, value }
+                        if value.ty().is_float() && !changing.is_repeatable(value) =>
+                    {
+                        &kernel[*var].name
+                    }
+                    _ => continue,
+                };
+                let mut later = body[at..].iter().skip_while(|other| !holds_chosen(other));
+                if later.any(|other| uses(other, stmt)) && !names.contains(name) {
+                    names.push(name.clone());
+                }
+            }
+        }
+    });
+    names.iter().try_for_each(|name| expand(planner, name, top))
+}
+
+/// Whether a statement uses the local or the `let` that another introduces.
+fn uses(user: &Stmt, source: &Stmt) -> bool {
+    let user = std::slice::from_ref(user);
+    let mut is_used = source
+        .declares()
+        .is_some_and(|local| walk::touches(user, local));
+    if let Some(var) = source.defines() {
+        walk::each_expr(user, &mut |part| is_used |= part.as_var() == Some(var));
+    }
+    is_used
 }
 
 /// Expands a local, unless that would take too much memory.

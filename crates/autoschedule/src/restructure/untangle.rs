@@ -1,12 +1,13 @@
 //! The small steps that free a nest from the way in which it was written.
 
-use loopglass_analysis::Prover;
+use loopglass_analysis::{Linear, Prover};
 use loopglass_ir::{Access, DeviceKind, Method, Stmt, VarId, walk};
 use loopglass_schedule::reads_data;
 
 use super::{break_up_if, distribute_all, expand_shared, is_sequential};
 use crate::band::{self, Axis, Band, Kind};
 use crate::planner::Planner;
+use crate::privatise;
 
 /// The arrays of one nest that may get a snapshot.
 const MAX_SNAPSHOTS: usize = 3;
@@ -61,29 +62,42 @@ pub fn read_snapshots_inside(planner: &mut Planner, var: VarId) {
 
 fn take_snapshots(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
     planner.break_up(top, |planner| {
-        for _ in 0..MAX_SNAPSHOTS {
-            let (nest, scope) = planner.locate(top)?;
-            let array = Prover(planner.kernel())
-                .carried(nest.as_loop()?, &scope, false)?
-                .first
-                .site
-                .access
-                .array;
-            (!planner.kernel()[array].extents.is_empty()).then_some(())?;
-            planner.snapshot(array, top, "only an overwrite ties the iterations together")?;
-            if !is_sequential(planner, top) {
-                return Some(());
-            }
+        free_by_snapshots(planner, top, top)?;
+        // Another array may tie the next loop's iterations together.
+        if let [inner] = planner.inner_loops(top)[..]
+            && is_sequential(planner, inner)
+        {
+            planner.attempt(|planner| free_by_snapshots(planner, inner, top));
         }
-        None
+        Some(())
     })
+}
+
+/// Takes snapshots before `top` until the loop `var` is no longer sequential.
+fn free_by_snapshots(planner: &mut Planner, var: VarId, top: VarId) -> Option<()> {
+    for _ in 0..MAX_SNAPSHOTS {
+        let (nest, scope) = planner.locate(var)?;
+        let dependence = Prover(planner.kernel()).carried(nest.as_loop()?, &scope, false)?;
+        let array = dependence.first.site.access.array;
+        (!planner.kernel()[array].extents.is_empty()).then_some(())?;
+        planner.snapshot(array, top, "only an overwrite ties the iterations together")?;
+        if !is_sequential(planner, var) {
+            return Some(());
+        }
+    }
+    None
 }
 
 /// Distributes a sequential loop, if some piece of it is then not sequential.
 pub fn set_parallel_parts_apart(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
     is_worth_a_launch(planner, top)?;
     let frees_some = |planner: &mut Planner, nests: &[VarId]| {
-        nests.iter().any(|&nest| !is_sequential(planner, nest))
+        nests.iter().any(|&nest| {
+            !is_sequential(planner, nest)
+                || planner
+                    .trial(|planner| privatise::decouple(planner, nest))
+                    .is_some()
+        })
     };
     let steps = |planner: &mut Planner| {
         const REASON: &str = "only a part of it is sequential";
@@ -134,6 +148,38 @@ pub fn set_sums_apart(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
             .all(|&nest| band::axes_at(planner, nest).is_some_and(is_free))
     };
     break_up_if(planner, top, steps, needs_no_atomics)
+}
+
+/// Turns a scatter to `c[i + j]` into a gather, by a loop over that sum. Each element keeps the order of its terms.
+pub fn gather_by_index(planner: &mut Planner, band: &Band) -> Option<Vec<VarId>> {
+    let top = band.axes[0].var;
+    is_worth_a_launch(planner, top)?;
+    let (nest, scope) = planner.locate(top)?;
+    let sites = loopglass_analysis::sites(planner.kernel(), std::slice::from_ref(nest), &scope);
+    let store = sites.values().flatten().find(|site| site.writes)?;
+    let terms = store.access.indices.iter().find_map(|index| {
+        let index = Linear::of(&store.scope.expand(index, &scope));
+        let terms = band
+            .axes
+            .iter()
+            .map(|axis| (index.coefficient(axis.var), axis.var));
+        let terms: Vec<(i64, VarId)> = terms.filter(|term| term.0 != 0).collect();
+        matches!(terms[..], [_, (1 | -1, _)]).then_some(terms)
+    })?;
+    // With few terms, the atomics of neighbours merge.
+    let is_long = |axis: &Axis| terms.iter().all(|term| term.1 != axis.var) || !axis.is_short();
+    band.axes.iter().all(is_long).then_some(())?;
+    let steps = |planner: &mut Planner| {
+        planner
+            .skew(&terms, top, "each element then gathers its own terms")
+            .map(drop)
+    };
+    break_up_if(planner, top, steps, |planner, nests| {
+        let is_parallel = |axes: Vec<Axis>| axes[0].kind == Kind::Parallel;
+        nests
+            .iter()
+            .all(|&nest| band::axes_at(planner, nest).is_some_and(is_parallel))
+    })
 }
 
 /// Distributes a band of few iterations over the long loops inside it, so that each can join it.

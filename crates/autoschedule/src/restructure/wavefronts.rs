@@ -1,14 +1,21 @@
 //! Skews a nest of sequential loops, so that the iterations on each wavefront run in parallel.
 //!
+//! The nest need not be perfect. What its loops hand on in locals is expanded, and the loops of one row are merged:
+//!
+//! ```text
+//! for y { var left; for x { .. left .. }; for x { .. } }  =>  var left: [n]; for front { for y { .. left[y] ..; .. } }
+//! ```
+//!
 //! The factors come from counterexamples. The prover gives a dependence that the present ones break, and the next are
 //! the smallest that keep all such dependences so far.
 
-use loopglass_analysis::Dependence;
-use loopglass_ir::{DeviceKind, LoopId, Method, VarId};
+use loopglass_analysis::{AccessSite, Bounds, Dependence};
+use loopglass_ir::{DeviceKind, LoopId, Method, Stmt, VarId};
 use loopglass_schedule::directives::reduce;
 use loopglass_schedule::directives::wavefront::{Term, counterexample};
 
-use crate::band::{self, Axis, Kind};
+use super::{MAX_INNER_NESTS, depth_of, expand_across, is_sequential, path_to};
+use crate::band;
 use crate::features::NestFeatures;
 use crate::gpu::ENOUGH_THREADS;
 use crate::planner::Planner;
@@ -16,65 +23,171 @@ use crate::planner::Planner;
 const MAX_LOOPS: usize = 4;
 const MAX_FACTOR: i64 = 8;
 const MAX_COUNTEREXAMPLES: usize = 12;
+/// The most iterations by which one loop of a row runs behind the others.
+const MAX_SHIFT: i64 = 2;
+/// A statement beside the loops runs within one wavefront. So it may have the work of only this many iterations.
+const MAX_WORK_BESIDE: f64 = 8.0;
 
 /// Skews the sequential loops that start at `first`. The wavefronts go around `top`.
 pub fn skew(planner: &mut Planner, first: VarId, top: VarId) -> Option<Vec<VarId>> {
     // A core would cross its cache lines, and gain nothing for it.
     (planner.device() == DeviceKind::Gpu).then_some(())?;
-    let axes = band::axes_at(planner, first)?;
-    let is_sequential = |axis: &&Axis| matches!(axis.kind, Kind::Serial(_));
-    let axes: Vec<&Axis> = axes
-        .iter()
-        .take_while(is_sequential)
-        .take(MAX_LOOPS)
-        .collect();
-    let long = axes
-        .iter()
-        .filter(|axis| axis.is_at_least(2 * band::SHORT))
-        .count();
-    let inside = NestFeatures::inside(planner, axes.last()?.var)?;
-    if long < 2
-        || inside
-            .inner_bands
-            .iter()
-            .any(|inner| inner.trip_count >= ENOUGH_THREADS)
-    {
-        return None;
+    let mut levels = sequential_levels(planner, first)?;
+    // The loops further in may allow no wavefronts, as the steps of a short solve in each cell do.
+    while are_worth_skewing(planner, &levels) {
+        let nests = planner.break_up(top, |planner| {
+            let (top, levels) = straighten(planner, top, &levels)?;
+            for &level in &levels[..levels.len() - 1] {
+                free_totals(planner, level);
+            }
+            let factors = find_factors(planner, &levels)?;
+            let terms: Vec<(i64, VarId)> = factors.into_iter().zip(levels).collect();
+            let front = planner.skew(
+                &terms,
+                top,
+                "the iterations on a wavefront do not depend on each other",
+            )?;
+            planner.settle(front);
+            Some(())
+        });
+        if nests.is_some() {
+            return nests;
+        }
+        levels.pop();
     }
-    let vars: Vec<VarId> = axes.iter().map(|axis| axis.var).collect();
-    planner.break_up(top, |planner| {
-        free_totals(planner, &vars);
-        let factors = find_factors(planner, &vars)?;
-        let terms: Vec<(i64, VarId)> = factors.into_iter().zip(vars.iter().copied()).collect();
-        let front = planner.skew(
-            &terms,
-            top,
-            "the iterations on a wavefront do not depend on each other",
-        )?;
-        planner.settle(front);
-        Some(())
+    None
+}
+
+/// The sequential loops from `first` inward, as long as one of each body's loops stands out as the next.
+fn sequential_levels(planner: &Planner, first: VarId) -> Option<Vec<VarId>> {
+    is_sequential(planner, first).then_some(())?;
+    let mut levels = vec![first];
+    while levels.len() < MAX_LOOPS {
+        let mut inner = planner.inner_loops(levels[levels.len() - 1]);
+        if inner.len() > MAX_INNER_NESTS {
+            break;
+        }
+        let is_alone = inner.len() == 1;
+        inner.retain(|&var| (is_alone || is_long(planner, var)) && is_sequential(planner, var));
+        match inner[..] {
+            [next] => levels.push(next),
+            [next, ..] if inner.iter().all(|&var| is_row(planner, var)) => levels.push(next),
+            _ => break,
+        }
+    }
+    Some(levels)
+}
+
+fn is_long(planner: &Planner, var: VarId) -> bool {
+    let count = planner.locate(var).and_then(|(stmt, scope)| {
+        planner
+            .sizes
+            .trip_count(planner.kernel(), stmt.as_loop()?, &scope)
+    });
+    count.is_none_or(|count| count >= 2 * band::SHORT)
+}
+
+/// Whether a loop is long, and holds none that is.
+fn is_row(planner: &Planner, var: VarId) -> bool {
+    let holds_long = |&inner: &VarId| is_long(planner, inner);
+    is_long(planner, var) && !planner.few_inner_loops(var).iter().any(holds_long)
+}
+
+/// Whether wavefronts would be wide, and an iteration alone cannot fill the device.
+fn are_worth_skewing(planner: &Planner, levels: &[VarId]) -> bool {
+    let is_narrow = |inside: NestFeatures| {
+        let mut bands = inside.inner_bands.iter();
+        bands.all(|inner| inner.trip_count < ENOUGH_THREADS)
+    };
+    levels.iter().filter(|&&var| is_long(planner, var)).count() >= 2
+        && NestFeatures::inside(planner, levels[levels.len() - 1]).is_some_and(is_narrow)
+}
+
+/// Lets the statements between the levels run in other wavefronts than their neighbours, or in nests of their own. Gives
+/// the loops that then stand for `top` and for the levels.
+fn straighten(planner: &mut Planner, top: VarId, levels: &[VarId]) -> Option<(VarId, Vec<VarId>)> {
+    const REASON: &str = "it need not wait for the wavefronts";
+    let (&last, outer) = levels.split_last()?;
+    expand_across(planner, top, &|var| levels[1..].contains(&var))?;
+    let last = merge_row(planner, *outer.last()?, last)?;
+    let depth = depth_of(planner, levels[0])?;
+    let is_whole = top == levels[0];
+    // The loops of a wavefront make one band only if nothing stands between them.
+    if is_whole && outer.len() > 1 {
+        for level in (0..outer.len()).rev() {
+            let path = path_to(planner, last, depth)?;
+            planner
+                .attempt(|planner| planner.distribute(path[level], Some(path[level + 1]), REASON));
+        }
+    }
+    let levels = path_to(planner, last, depth)?;
+    let top = if is_whole { levels[0] } else { top };
+    is_light_beside(planner, &levels).then_some((top, levels))
+}
+
+/// Merges the loops that each run along a row of `var`, the later ones as far behind as they must be.
+fn merge_row(planner: &mut Planner, var: VarId, one: VarId) -> Option<VarId> {
+    let mut loops = planner.inner_loops(var);
+    if !is_row(planner, one) {
+        return Some(one);
+    }
+    loops.retain(|&own| is_row(planner, own));
+    let merge = |planner: &mut Planner, first: VarId, second: VarId, behind: i64| {
+        planner.attempt(|planner| {
+            if behind > 0 {
+                planner.shift(second, behind, "it must run behind the loop before it")?;
+            }
+            planner.merge([first, second], "one wavefront passes along both")
+        })
+    };
+    loops[1..].iter().try_fold(loops[0], |first, &second| {
+        (0..=MAX_SHIFT).find_map(|behind| merge(planner, first, second, behind))
     })
 }
 
-/// Frees the sums and maxima over the whole nest from their order, such as a residual or a best score.
-fn free_totals(planner: &mut Planner, vars: &[VarId]) -> Option<()> {
-    let (nest, scope) = planner.locate(vars[0])?;
+/// Whether what stands beside each level is about as quick as an iteration of the last.
+fn is_light_beside(planner: &Planner, levels: &[VarId]) -> bool {
+    let work = |var: VarId, skipped: Option<VarId>| {
+        let (stmt, scope) = planner.locate(var)?;
+        let own = stmt.as_loop()?;
+        let is_beside = |stmt: &&Stmt| {
+            !stmt.any(&mut |inner| inner.as_loop().is_some_and(|own| Some(own.var) == skipped))
+        };
+        let beside: Vec<Stmt> = own.body.iter().filter(is_beside).cloned().collect();
+        Some(
+            planner
+                .sizes
+                .work(planner.kernel(), &beside, &scope.in_loop(own)),
+        )
+    };
+    let Some(iteration) = work(levels[levels.len() - 1], None) else {
+        return false;
+    };
+    levels.windows(2).all(|pair| {
+        work(pair[0], Some(pair[1])).is_some_and(|own| own <= MAX_WORK_BESIDE * iteration)
+    })
+}
+
+/// Frees the sums and maxima over a whole nest from their order, such as a residual or a best score.
+fn free_totals(planner: &mut Planner, var: VarId) -> Option<()> {
+    let (nest, scope) = planner.locate(var)?;
     let mut trial = nest.as_loop()?.clone();
     let freed = reduce::free(planner.kernel(), &mut trial, &scope);
-    let is_wide_scalar = |&array: &loopglass_ir::ArrayId| {
-        planner.kernel()[array].extents.is_empty() && planner.kernel()[array].ty.bytes() >= 4
+    let is_wide_total = |&array: &loopglass_ir::ArrayId| {
+        let sites = AccessSite::all_of(array, std::slice::from_ref(nest), &scope);
+        let stands_still = |site: &AccessSite| {
+            let bounds = Bounds::new(planner.kernel(), &site.scope, &scope, &[]);
+            !site.access.indices.iter().any(|index| bounds.varies(index))
+        };
+        planner.kernel()[array].ty.bytes() >= 4 && sites.iter().all(stands_still)
     };
     let multiplies = nest.any(&mut |stmt| {
         loopglass_ir::accumulation::recognise(stmt)
             .is_some_and(|found| found.1 == loopglass_ir::Op::Mul)
     });
-    (!freed.is_empty() && freed.iter().all(is_wide_scalar) && !multiplies).then_some(())?;
+    (!freed.is_empty() && freed.iter().all(is_wide_total) && !multiplies).then_some(())?;
     planner.attempt(|planner| {
-        planner.reduce(
-            vars[0],
-            Method::Tree,
-            "a total over the nest does not order it",
-        )
+        planner.reduce(var, Method::Tree, "a total over the nest does not order it")
     })
 }
 
@@ -89,37 +202,39 @@ fn find_factors(planner: &Planner, vars: &[VarId]) -> Option<Vec<i64>> {
     };
     let signs: Vec<i64> = vars.iter().map(sign).collect::<Option<_>>()?;
     let mut distances: Vec<Vec<i128>> = Vec::new();
+    let mut refuted: Vec<Vec<i64>> = Vec::new();
     for _ in 0..MAX_COUNTEREXAMPLES {
-        let factors = smallest_factors(&signs, &distances)?;
+        let factors = smallest_factors(&signs, &distances, &refuted)?;
         let term = |(&factor, &var): (&i64, &VarId)| Term {
             factor,
             loops: [LoopId(var)].into_iter().collect(),
         };
         let terms: Vec<Term> = factors.iter().zip(vars).map(term).collect();
         match counterexample(planner.kernel(), nest, &scope, &terms).ok()? {
-            Some(dependence) => distances.push(distance(&dependence, vars)?),
+            Some(dependence) => distances.extend(distance(&dependence, vars)),
             None => return Some(factors),
         }
+        refuted.push(factors);
     }
     None
 }
 
-/// By how much each loop's variable differs between the two ends of a dependence.
+/// By how much each loop's variable differs between the two ends of a dependence, if both lie in all the loops.
 fn distance(dependence: &Dependence, vars: &[VarId]) -> Option<Vec<i128>> {
     let value =
         |counters: &[(VarId, i128)], var: VarId| Some(counters.iter().find(|own| own.0 == var)?.1);
     let apart = |&var: &VarId| {
         Some(value(&dependence.second.counters, var)? - value(&dependence.first.counters, var)?)
     };
-    if dependence.certain {
-        vars.iter().map(apart).collect()
-    } else {
-        None
-    }
+    vars.iter().map(apart).collect()
 }
 
 /// The factors with these signs and the least sum under which each distance leads to a later wavefront.
-fn smallest_factors(signs: &[i64], distances: &[Vec<i128>]) -> Option<Vec<i64>> {
+fn smallest_factors(
+    signs: &[i64],
+    distances: &[Vec<i128>],
+    refuted: &[Vec<i64>],
+) -> Option<Vec<i64>> {
     let factors = |number: i64| -> Vec<i64> {
         let digit =
             |(place, sign): (u32, &i64)| sign * (number / MAX_FACTOR.pow(place) % MAX_FACTOR + 1);
@@ -135,6 +250,7 @@ fn smallest_factors(signs: &[i64], distances: &[Vec<i128>]) -> Option<Vec<i64>> 
     };
     (0..MAX_FACTOR.pow(signs.len() as u32))
         .map(factors)
+        .filter(|factors| !refuted.contains(factors))
         .filter(|factors| distances.iter().all(|distance| advances(factors, distance)))
         .min_by_key(|factors| factors.iter().map(|factor| factor.abs()).sum::<i64>())
 }

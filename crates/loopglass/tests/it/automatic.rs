@@ -6,7 +6,7 @@ use crate::workspace::{Ran, Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 32] = [
+const PLANS: [(&str, &[&str], &[&str]); 37] = [
     (
         "blur",
         &["bind y_thread to thread.y", "unroll y_own"],
@@ -147,6 +147,11 @@ const PLANS: [(&str, &[&str], &[&str]); 32] = [
         &["split k by 32", "contract "],
         &["split k by 64", "contract "],
     ),
+    ("rolling_rows", &["shift c by ", "skew "], &[]),
+    ("multipliers", &["expand f ", "contract "], &["contract "]),
+    ("polynomials", &["skew i + j"], &[]),
+    ("slices", &["private work"], &["private work"]),
+    ("nearest", &["decouple best at j_group"], &["to cores"]),
 ];
 
 /// Runs `show` with estimated registers. NVRTC takes many seconds over the finalists of a tiled

@@ -1,6 +1,6 @@
 //! Branches and loops. A long loop is run for a few iterations in its middle, which then stand for all of them.
 
-use loopglass_ir::{Expr, Loop, Stmt, StmtKind, walk};
+use loopglass_ir::{Expr, Loop, Op, Stmt, StmtKind, walk};
 
 use super::super::arithmetic::Cost;
 use super::super::values::{Lanes, Mask, Val, Value, active};
@@ -97,7 +97,9 @@ impl Warp<'_> {
             .max()
             .unwrap_or(0);
         let leaves_by_data = |stmt: &Stmt| match &stmt.kind {
-            StmtKind::If { condition, .. } => stmt.jumps(&StmtKind::Break) && condition.has_load(),
+            StmtKind::If { condition, .. } => {
+                stmt.jumps(&StmtKind::Break) && condition.has_load() && !is_poll(stmt)
+            }
             _ => false,
         };
         if for_loop.body.iter().any(leaves_by_data) {
@@ -221,4 +223,13 @@ impl Warp<'_> {
         self.mask = lanes;
         self.broken = broken_outside;
     }
+}
+
+/// Whether the statement looks for an error. A call that is worth predicting has none.
+fn is_poll(stmt: &Stmt) -> bool {
+    let mut polls = false;
+    walk::each_expr(std::slice::from_ref(stmt), &mut |part| {
+        polls |= matches!(part.as_op(), Some((Op::Failed { .. }, _)))
+    });
+    polls
 }
