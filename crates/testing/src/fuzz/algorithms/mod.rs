@@ -1,11 +1,13 @@
-//! Random variants of the algorithms that the scheduler must restructure: products, factorisations, recurrences in
-//! several dimensions, pipelines of stencils, column models, shortest paths and banded solves.
+//! Random variants of the algorithms that the scheduler must restructure.
 //!
 //! One seed decides what is computed, and another how [`Speller`] writes it.
 
+mod linear_algebra;
+mod sweeps;
+
 use super::kernel::Generated;
 use super::random::Random;
-use super::speller::{Range, Speller, Sum, all};
+use super::speller::Speller;
 
 /// A kernel called `k`.
 pub struct Algorithm {
@@ -19,7 +21,7 @@ pub struct Algorithm {
 
 type Family = fn(&mut Writer);
 
-const FAMILIES: [(&str, Family); 10] = [
+const FAMILIES: [(&str, Family); 16] = [
     ("product", Writer::product),
     ("product", Writer::product),
     ("factorisation", Writer::factorisation),
@@ -30,6 +32,12 @@ const FAMILIES: [(&str, Family); 10] = [
     ("paths", Writer::paths),
     ("band", Writer::band),
     ("two products", Writer::two_products),
+    ("elimination", Writer::elimination),
+    ("convolution", Writer::convolution),
+    ("slices", Writer::slices),
+    ("alignment", Writer::alignment),
+    ("transport", Writer::transport),
+    ("searches", Writer::searches),
 ];
 
 /// The algorithm of a seed, in one of its spellings. It has floats of 64 bits, or else integers that wrap.
@@ -110,296 +118,5 @@ impl Writer {
         self.arrays
             .extend(arrays.iter().map(|&array| array.to_owned()));
         self.sizes.extend(sizes);
-    }
-
-    /// An element of a new matrix, which may be transposed.
-    fn matrix(&mut self, name: &str, mut axes: [Range; 2]) -> String {
-        if self.random.chance(35) {
-            axes.reverse();
-        }
-        let [first, second] = axes;
-        self.arrays
-            .push(format!("{name}: T[{}, {}]", first.whole, second.whole));
-        format!("{name}[{}, {}]", first.var, second.var)
-    }
-
-    /// A product that may be triangular, scaled, or followed by more work.
-    fn product(&mut self) {
-        let (rows, mut columns, mut depth) = (all("i", "n"), all("j", "m"), all("d", "l"));
-        self.takes(
-            &["inout c: T[n, m]"],
-            &[("n", 2000), ("m", 1900), ("l", 1500)],
-        );
-        let mut term = format!(
-            "{} * {}",
-            self.matrix("a", [rows, depth]),
-            self.matrix("b", [depth, columns])
-        );
-        match self.random.below(8) {
-            0 => columns = columns.part("0", "min(m, i + 1)"),
-            1 => columns = columns.part("i", "m"),
-            2 => depth = depth.part("0", "min(l, i + 1)"),
-            3 => depth = depth.part("j", "l"),
-            4 => term = format!("3 * {term}"),
-            _ => {}
-        }
-        let first = self.random.pick(&["0", "0", "c[i, j]", "2 * c[i, j]"]);
-        let sign = self.random.pick(&['+', '+', '-']);
-        self.out.sums(
-            &[rows, columns],
-            Sum {
-                target: "c[i, j]",
-                first,
-                sign,
-                term: &term,
-                over: depth,
-            },
-        );
-        if self.random.chance(25) {
-            self.out
-                .assign(&[rows, columns], "c[i, j] = max(c[i, j], 1)");
-        }
-    }
-
-    /// The products of a matrix and of its transpose with a vector.
-    fn two_products(&mut self) {
-        let (rows, columns) = (all("i", "n"), all("j", "m"));
-        self.takes(
-            &["x: T[m]", "y: T[n]", "out ax: T[n]", "out ay: T[m]"],
-            &[("n", 8000), ("m", 7000)],
-        );
-        let element = self.matrix("a", [rows, columns]);
-        let ranges = self.out.interchanged(&[rows.up(), columns.up()]);
-        self.out.nest(&ranges, |out| {
-            out.line(&format!("ax[i] += {element} * x[j]"));
-            out.line(&format!("ay[j] += {element} * y[i]"));
-        });
-    }
-
-    /// LU factors or the triangle of Cholesky's, row by row or pivot by pivot.
-    fn factorisation(&mut self) {
-        self.takes(&["inout a: T[n, n]"], &[("n", 2000)]);
-        let is_symmetric = self.random.chance(50);
-        let term = if is_symmetric {
-            "a[r, d] * a[c, d]"
-        } else {
-            "a[r, d] * a[d, c]"
-        };
-        let divide = self.divide;
-        let (rows, columns, depth) = (all("r", "n"), all("c", "n"), all("d", "n"));
-        let last = if is_symmetric { "r + 1" } else { "n" };
-        if self.out.random.chance(30) {
-            return self.out.nest(&[depth.up()], |out| {
-                let below = rows.part("d + 1", "n");
-                out.assign(&[below], &format!("a[r, d] = a[r, d] {divide} a[d, d]"));
-                out.assign(
-                    &[below, columns.part("d + 1", last)],
-                    &format!("a[r, c] -= {term}"),
-                );
-            });
-        }
-        let sum = |end| Sum {
-            target: "a[r, c]",
-            first: "a[r, c]",
-            sign: '-',
-            term,
-            over: depth.part("0", end),
-        };
-        self.out.nest(&[rows.up()], |out| {
-            out.nest(&[columns.part("0", "r").up()], |out| {
-                out.sum(sum("c"));
-                out.line(&format!("a[r, c] = a[r, c] {divide} a[c, c]"));
-            });
-            out.nest(&[columns.part("r", last)], |out| out.sum(sum("r")));
-        });
-    }
-
-    /// Substitution, forward or backward, for one right-hand side or many.
-    fn solve(&mut self) {
-        let has_many = self.random.chance(50);
-        let (rows, terms) = (all("r", "n"), all("c", "n"));
-        let (side, unknown, known) = if has_many {
-            self.takes(
-                &["b: T[n, m]", "out x: T[n, m]"],
-                &[("n", 2000), ("m", 1500)],
-            );
-            ("b[r, s]", "x[r, s]", "x[c, s]")
-        } else {
-            self.takes(&["b: T[n]", "out x: T[n]"], &[("n", 8000)]);
-            ("b[r]", "x[r]", "x[c]")
-        };
-        let term = format!("{} * {known}", self.matrix("a", [rows, terms]));
-        let (rows, over) = match self.random.chance(50) {
-            true => (rows.up(), terms.part("0", "r")),
-            false => (rows.down(), terms.part("r + 1", "n")),
-        };
-        let ranges = [rows, all("s", "m")];
-        let ranges = self.out.interchanged(&ranges[..1 + usize::from(has_many)]);
-        let divide = self.divide;
-        self.out.nest(&ranges, |out| {
-            out.sum(Sum {
-                target: unknown,
-                first: side,
-                sign: '-',
-                term: &term,
-                over,
-            });
-            out.line(&format!("{unknown} = {unknown} {divide} a[r, r]"));
-        });
-    }
-
-    /// An update in place from neighbours, in two dimensions or three, and maybe repeated.
-    fn recurrence(&mut self) {
-        let mut ranges = vec![
-            all("y", "n").part("1", "n - 1"),
-            all("x", "m").part("1", "m - 1"),
-        ];
-        if self.random.chance(35) {
-            ranges.insert(0, all("z", "l").part("1", "l - 1"));
-            self.takes(
-                &["inout u: T[l, n, m]"],
-                &[("l", 200), ("n", 250), ("m", 300)],
-            );
-        } else {
-            self.takes(&["inout u: T[n, m]"], &[("n", 3000), ("m", 2500)]);
-        }
-        let element = |offsets: &[&str]| {
-            let indices = ranges
-                .iter()
-                .zip(offsets)
-                .map(|(range, offset)| format!("{}{offset}", range.var));
-            format!("u[{}]", indices.collect::<Vec<_>>().join(", "))
-        };
-        let mut value = element(&[""; 3]);
-        for _ in 0..2 + self.random.below(3) {
-            let offsets = [(); 3].map(|()| self.random.pick(&[" - 1", " - 1", "", "", " + 1"]));
-            value = match self.random.chance(30) {
-                true => format!("max({value}, {})", element(&offsets)),
-                false => format!("({} - {value})", element(&offsets)),
-            };
-        }
-        let line = format!("{} = {value}", element(&[""; 3]));
-        for range in &mut ranges {
-            *range = if self.random.chance(20) {
-                range.down()
-            } else {
-                range.up()
-            };
-        }
-        if self.random.chance(30) {
-            ranges.insert(0, all("t", "3").up());
-        }
-        self.out.nest(&ranges, |out| out.line(&line));
-    }
-
-    /// Stencils, each of which reads the temporaries of those before it.
-    fn pipeline(&mut self) {
-        const INSETS: [[&str; 3]; 3] = [
-            ["1", "n - 1", "m - 1"],
-            ["2", "n - 2", "m - 2"],
-            ["3", "n - 3", "m - 3"],
-        ];
-        self.takes(
-            &["s0: T[n, m]", "out s3: T[n, m]"],
-            &[("n", 6000), ("m", 5000)],
-        );
-        self.out.line("var s1: T[n, m]");
-        self.out.line("var s2: T[n, m]");
-        for stage in 1..=3 {
-            // A smaller inset reads elements that nothing has written.
-            let [start, bottom, right] = INSETS[if self.random.chance(15) { 0 } else { stage - 1 }];
-            let mut value = format!("s{}[y, x]", stage - 1);
-            for _ in 0..1 + self.random.below(3) {
-                let [down, across] = [(); 2].map(|()| self.random.pick(&[" - 1", "", " + 1"]));
-                let op = self.random.pick(&["+", "-", "*"]);
-                value = format!(
-                    "({value} {op} s{}[y{down}, x{across}])",
-                    self.random.below(stage)
-                );
-            }
-            let ranges = [
-                all("y", "n").part(start, bottom),
-                all("x", "m").part(start, right),
-            ];
-            self.out
-                .assign(&ranges, &format!("s{stage}[y, x] = {value}"));
-        }
-    }
-
-    /// Something falls through the levels of each column.
-    fn columns(&mut self) {
-        self.takes(
-            &["inout q: T[n, m]", "rate: T[n, m]", "out ground: T[m]"],
-            &[("n", 130), ("m", 200_000)],
-        );
-        let (levels, columns) = (all("z", "n"), all("c", "m"));
-        let levels = if self.random.chance(30) {
-            levels.down()
-        } else {
-            levels.up()
-        };
-        let loss = self
-            .random
-            .pick(&["q[z, c] * rate[z, c]", "min(q[z, c], rate[z, c])"]);
-        let steps = |lost: &str| {
-            [
-                format!("{lost} = {loss}"),
-                format!("q[z, c] += ground[c] - {lost}"),
-                format!("ground[c] = {lost}"),
-            ]
-        };
-        if self.out.random.chance(50) {
-            let ranges = self.out.interchanged(&[levels, columns]);
-            return self.out.nest(&ranges, |out| {
-                let lost = out.temporary("");
-                steps(&lost).iter().for_each(|step| out.line(step));
-            });
-        }
-        self.out.nest(&[levels], |out| {
-            let lost = out.temporary("[m]") + "[c]";
-            steps(&lost)
-                .iter()
-                .for_each(|step| out.assign(&[columns], step));
-        });
-    }
-
-    /// Floyd and Warshall's loops, with lengths of either sign.
-    fn paths(&mut self) {
-        self.takes(&["inout d: T[n, n]"], &[("n", 2000)]);
-        let line = self.random.pick(&[
-            "d[i, j] = min(d[i, j], d[i, v] + d[v, j])",
-            "d[i, j] = min(d[i, j], d[i, v] - d[v, j])",
-            "d[i, j] = max(d[i, j], min(d[i, v], d[v, j]))",
-        ]);
-        let ranges = [all("v", "n"), all("i", "n"), all("j", "n")].map(Range::up);
-        self.out.nest(&ranges, |out| out.line(line));
-    }
-
-    /// Substitution with a banded matrix, for many right-hand sides.
-    fn band(&mut self) {
-        let width = self.random.pick(&[3, 4, 7, 12]);
-        let heading = format!("band: T[n, {width}]");
-        self.takes(
-            &[&heading, "inout x: T[n, m]"],
-            &[("n", 400), ("m", 100_000)],
-        );
-        let (rows, end, other) = match self.random.chance(50) {
-            true => (
-                all("r", "n").up(),
-                format!("min({width}, n - 1 - r)"),
-                "r + 1 + d",
-            ),
-            false => (
-                all("r", "n").down(),
-                format!("min({width}, r)"),
-                "r - 1 - d",
-            ),
-        };
-        let width = width.to_string();
-        let line = format!("x[{other}, s] -= band[r, d] * x[r, s]");
-        let ranges = self.out.interchanged(&[all("s", "m"), rows]);
-        self.out.nest(&ranges, |out| {
-            out.assign(&[all("d", &width).part("0", &end)], &line)
-        });
     }
 }
