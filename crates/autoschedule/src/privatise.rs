@@ -1,5 +1,5 @@
 //! Frees loops that are sequential only for the way they were written: a temporary that is declared outside, a
-//! maximum picked by `if`, a total read back from an array, a list filled through a count.
+//! maximum picked by `if`, a total read back from an array, a list filled through a count, a flux kept for the next cell.
 
 use loopglass_ir::{ArrayId, DeviceKind, Loop, Stmt, VarId, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -146,8 +146,18 @@ fn decouple_all(planner: &mut Planner, var: VarId, forms: &[(ArrayId, Form)]) ->
             }
             Form::Previous => "it is a running total",
             Form::Append => "no two iterations store at the same count",
+            Form::Lagged => "an iteration can compute what the one before left",
         };
         planner.decouple(array, var, reason)?;
+    }
+    // Another scalar may lag behind one of those.
+    if forms.iter().any(|form| form.1 == Form::Lagged)
+        && let Some(mut next) = forms_at(planner, var)
+    {
+        next.retain(|form| !forms.contains(form));
+        if !next.is_empty() {
+            return decouple_all(planner, var, &next);
+        }
     }
     (!matches!(band::axes_at(planner, var)?[0].kind, Kind::Serial(_))).then_some(())
 }
@@ -216,17 +226,25 @@ pub fn decouple_inside(planner: &mut Planner, band: &Band) {
                 planner.attempt(|planner| decouple_all(planner, inner, &forms));
             }
         } else if let (Some(rows), Some(length), DeviceKind::Gpu) = (rows, length, planner.device())
-            && forms.iter().all(|form| form.1 == Form::Winner)
             && rows < ENOUGH_THREADS / 4
             && length >= FEW_ITERATIONS
         {
-            // A team shares the groups, and one of its threads runs the winning group again.
-            let group = (length / GROUPS_IN_A_ROW).max(band::SHORT) as u64;
-            planner.attempt(|planner| {
-                let group = group.next_power_of_two() as i64;
-                let (groups, _) = planner.split(inner, group, ["group", "member"], "")?;
-                decouple_all(planner, groups, &forms)
-            });
+            decouple_long_row(planner, inner, length, &forms);
         }
+    }
+}
+
+/// Lets a team of threads share one of a few rows.
+fn decouple_long_row(planner: &mut Planner, inner: VarId, length: i64, forms: &[(ArrayId, Form)]) {
+    if forms.iter().any(|form| form.1 == Form::Lagged) {
+        planner.attempt(|planner| decouple_all(planner, inner, forms));
+    } else if forms.iter().all(|form| form.1 == Form::Winner) {
+        // A team shares the groups, and one of its threads runs the winning group again.
+        let group = (length / GROUPS_IN_A_ROW).max(band::SHORT) as u64;
+        planner.attempt(|planner| {
+            let group = group.next_power_of_two() as i64;
+            let (groups, _) = planner.split(inner, group, ["group", "member"], "")?;
+            decouple_all(planner, groups, forms)
+        });
     }
 }

@@ -8,11 +8,12 @@ use super::kernel::{Array, Extent, Role, Writer};
 impl Writer<'_> {
     pub fn idiom(&mut self) {
         let extent = self.extent();
-        match self.random.below(6) {
+        match self.random.below(7) {
             0 | 1 => self.temporary(extent),
             2 => self.pick(extent),
             3 => self.read_back(extent),
             4 => self.promise(extent),
+            5 => self.lag(extent),
             _ => self.append(extent),
         }
     }
@@ -183,6 +184,26 @@ impl Writer<'_> {
             this.line(line);
             this.bystanders(&[&array]);
         });
+    }
+
+    /// Two scalars that hold what the last iterations left in them.
+    fn lag(&mut self, extent: Extent) {
+        let [last, older] = [(); 2].map(|()| self.declare(Vec::new()));
+        self.for_(extent, |this| {
+            this.somewhere(|this| this.use_of(&last));
+            if last.ty == older.ty {
+                this.use_of(&older);
+                this.line(format!("{} = {}", older.name, last.name));
+            }
+            let line = format!("{} = {}", last.name, this.term(last.ty, &[&last, &older]));
+            match this.random.chance(15) {
+                true => this.somewhere(|this| this.line(line)),
+                false => this.line(line),
+            }
+            this.bystanders(&[]);
+        });
+        self.use_of(&last);
+        self.use_of(&older);
     }
 
     /// Stores to elements that differ for a reason that the prover cannot see. The result is the

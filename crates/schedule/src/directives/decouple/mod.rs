@@ -1,10 +1,11 @@
 //! `decouple`: rewrites a loop that hands a value from iteration to iteration, so that all it carries is an accumulation.
 //!
-//! It knows three ways to write one: an [`extremum`] picked by `if`, a total read from the [`previous`] element, and
-//! stores that [`append`] at a running count.
+//! It knows four ways to write one: an [`extremum`] picked by `if`, a total read from the [`previous`] element, stores
+//! that [`append`] at a running count, and a [`lagged`] value, which need not be carried at all.
 
 pub mod append;
 mod extremum;
+mod lagged;
 mod previous;
 
 use loopglass_analysis::Scope;
@@ -22,6 +23,7 @@ pub enum Form {
     Winner,
     Previous,
     Append,
+    Lagged,
 }
 
 /// The arrays that look to be used in one of these ways. Only the directive's proof says whether they are.
@@ -38,6 +40,8 @@ pub fn forms(for_loop: &Loop, scope: &Scope) -> Vec<(ArrayId, Form)> {
             .into_iter()
             .map(|array| (array, Form::Append)),
     );
+    let lagged = lagged::scalars(for_loop).into_iter();
+    forms.extend(lagged.map(|array| (array, Form::Lagged)));
     walk::each(&for_loop.body, &mut |stmt| own.extend(stmt.declares()));
     forms.retain(|form| own.insert(form.0));
     forms
@@ -68,13 +72,14 @@ pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
         let outcome = match forms(for_loop, scope).into_iter().find(|form| form.0 == array).map(|form| form.1) {
             Some(Form::Extremum | Form::Winner) => extremum::rewrite(kernel, stmt, scope, array),
             Some(Form::Previous) => Ok(previous::rewrite(kernel, stmt, scope, array)),
+            Some(Form::Lagged) => Ok(lagged::rewrite(kernel, stmt, array)),
             Some(Form::Append) => append::counter(kernel, for_loop, scope, array).map(|_| {
                 kernel.appended.push(array);
                 vec![stmt.clone()]
             }),
             None => {
                 return Err(refusal.label(name.span, "the loop uses it in none of these ways").note(format!(
-                    "`if e > {0} {{ {0} = e }}`, `{0}[i] = {0}[i - 1] + e`, or `{0}[count] = e; count += 1`",
+                    "`if e > {0} {{ {0} = e }}`, `{0}[i] = {0}[i - 1] + e`, `{0}[count] = e; count += 1`, or `{0} = e`",
                     name.name
                 )));
             }
