@@ -234,10 +234,19 @@ pub struct Prover<'a>(pub &'a Kernel);
 impl Prover<'_> {
     /// Whether a condition is sure to hold in a scope.
     pub fn always(self, condition: &Expr, scope: &Scope) -> bool {
+        self.decide(condition, scope) == Ok(true)
+    }
+
+    /// The same, for a caller that asks no further after a question that was too hard.
+    pub(crate) fn decide(
+        self,
+        condition: &Expr,
+        scope: &Scope,
+    ) -> Result<bool, crate::solver::TooHard> {
         let mut problem = Problem::new(self.0, None, scope);
         problem.enter(scope, 0);
         problem.assume(&condition.negated(), scope, 0);
-        matches!(problem.solve(), Ok(None))
+        Ok(problem.solve()?.is_none())
     }
 
     /// Executions of the two sites that stand in `relation` and touch one element, with everything in `shared` equal.

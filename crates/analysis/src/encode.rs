@@ -80,8 +80,50 @@ impl<'a> Problem<'a> {
 
     /// Adds a condition of the program to the problem.
     pub fn assume(&mut self, condition: &Expr, scope: &Scope, side: Side) {
-        let formula = self.condition(condition, scope, side);
-        self.require(formula);
+        match condition.as_op() {
+            Some((op @ (Op::Lt | Op::Le), [a, b])) if a.ty() == Scalar::I64 => {
+                let value = self.value(a, scope, side).offset((op == Op::Lt).into());
+                self.confine(&value, Op::Min, b, scope, side);
+            }
+            _ => {
+                let formula = self.condition(condition, scope, side);
+                self.require(formula);
+            }
+        }
+    }
+
+    /// States that a value is at most `bound` if `tightest` is `Min`, and at least `bound` if it is `Max`.
+    ///
+    /// The bounds of tiles and wavefronts are full of `min`, `max` and `//`. Stated this way, they need no unknowns of
+    /// their own and no alternatives.
+    fn confine(&mut self, value: &Sum, tightest: Op, bound: &Expr, scope: &Scope, side: Side) {
+        let is_upper = tightest == Op::Min;
+        match bound.as_op() {
+            Some((op, [a, b])) if op == tightest => {
+                self.confine(value, tightest, a, scope, side);
+                self.confine(value, tightest, b, scope, side);
+            }
+            Some((Op::FloorDiv, [a, b]))
+                if let Some(divisor @ 1..) = b.as_int()
+                    && has_room(value, divisor) =>
+            {
+                let rest = if is_upper { 0 } else { divisor - 1 };
+                let value = value.scaled(divisor.into()).offset(rest.into());
+                self.confine(&value, tightest, a, scope, side);
+            }
+            Some((op @ (Op::Add | Op::Sub), [a, b])) if bound.exact() => {
+                let b = self.value(b, scope, side);
+                let value = value.add_scaled(if op == Op::Add { -1 } else { 1 }, &b);
+                self.confine(&value, tightest, a, scope, side);
+            }
+            _ => {
+                let bound = self.value(bound, scope, side);
+                self.require(match is_upper {
+                    true => Formula::le(value, &bound),
+                    false => Formula::le(&bound, value),
+                });
+            }
+        }
     }
 
     fn place(&self, frame: &Frame, side: Side) -> (usize, Side) {
@@ -103,12 +145,11 @@ impl<'a> Problem<'a> {
             }
             match &frame.fact {
                 Fact::Loop(for_loop) => {
-                    let start = self.value(&for_loop.start, &frame.parent, side);
-                    let end = self.value(&for_loop.end, &frame.parent, side);
                     let var = self.defined(frame, side);
-                    self.formulas
-                        .extend([Formula::le(&start, &var), Formula::lt(&var, &end)]);
+                    self.confine(&var, Op::Max, &for_loop.start, &frame.parent, side);
+                    self.confine(&var.offset(1), Op::Min, &for_loop.end, &frame.parent, side);
                     if for_loop.step > 1 {
+                        let start = self.value(&for_loop.start, &frame.parent, side);
                         let iteration = self.fresh().scaled(for_loop.step.into());
                         self.require(Formula::equal(&var, &start.plus(&iteration)));
                     }
@@ -489,4 +530,10 @@ impl<'a> Problem<'a> {
             }
         }))
     }
+}
+
+/// Whether a multiple of the sum keeps its numbers within 64 bits, far from where they would saturate.
+fn has_room(sum: &Sum, factor: i64) -> bool {
+    let mut numbers = sum.terms.iter().map(|term| term.1).chain([sum.constant]);
+    numbers.all(|number| i64::try_from(number.saturating_mul(factor.into())).is_ok())
 }

@@ -245,6 +245,12 @@ fn bounded(
         .iter()
         .map(Linear::to_expr)
         .reduce(|a, b| a.min(&b))?;
+    // The questions are hardest where the bound comes from the axis's own length. Most of an axis is as good as all of it.
+    let whole = &kernel[sites[0].access.array].extents[axis];
+    let most = match whole.as_int() {
+        Some(_) => MAX_LENGTH,
+        None => (Ranges::new(kernel).of(whole).high / 2).clamp(0, MAX_LENGTH.into()) as i64,
+    };
     let mut stride = 0;
     let mut last = 0;
     for ((index, bounds), site) in indices().zip(sites) {
@@ -253,7 +259,8 @@ fn bounded(
         let farthest = bounds
             .highest(&distance.to_expr())
             .and_then(|farthest| farthest.as_int());
-        last = last.max(farthest.or_else(|| search(kernel, &index.minus(&base), &site.scope))?);
+        last =
+            last.max(farthest.or_else(|| search(kernel, &index.minus(&base), most, &site.scope))?);
     }
     let stride = stride.max(1);
     Some(Extent {
@@ -264,17 +271,17 @@ fn bounded(
     })
 }
 
-/// The least constant that the solver can show `distance` never to pass.
-fn search(kernel: &Kernel, distance: &Expr, scope: &Scope) -> Option<i64> {
-    let within = |limit: i64| Prover(kernel).always(&distance.le(&Expr::int(limit)), scope);
-    let mut low = 0;
-    let mut high = Some(MAX_LENGTH).filter(|&limit| within(limit))?;
+/// The least constant up to `most` that the solver can show `distance` never to pass.
+fn search(kernel: &Kernel, distance: &Expr, most: i64, scope: &Scope) -> Option<i64> {
+    let within = |limit: i64| Prover(kernel).decide(&distance.le(&Expr::int(limit)), scope);
+    within(most).ok()?.then_some(())?;
+    let (mut low, mut high) = (0, most);
     while low < high {
         let middle = (low + high) / 2;
-        if within(middle) {
-            high = middle
-        } else {
-            low = middle + 1
+        match within(middle) {
+            Ok(true) => high = middle,
+            Ok(false) => low = middle + 1,
+            Err(_) => break,
         }
     }
     Some(high)

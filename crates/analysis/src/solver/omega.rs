@@ -173,13 +173,14 @@ impl System {
                 .iter()
                 .filter(move |row| row[unknown].signum() == sign)
         };
+        let uppers: Vec<&Row> = side(-1).collect();
         let mut shadow = |dark: bool, budget: &mut usize| -> Answer {
-            self.charge(side(1).count() * side(-1).count(), budget)?;
+            self.charge(side(1).count() * uppers.len(), budget)?;
             let mut system = System::new(self.unknowns);
             system.at_least_zero = std::mem::take(&mut others);
             system.at_least_zero.extend(side(0).cloned());
             for (lower, upper) in
-                side(1).flat_map(|lower| side(-1).map(move |upper| (lower, upper)))
+                side(1).flat_map(|lower| uppers.iter().map(move |upper| (lower, upper)))
             {
                 let a = lower[unknown];
                 let b = -upper[unknown];
