@@ -53,6 +53,8 @@ pub struct Request<'a> {
     /// Whether to lower every nest that is not searched, to be sure that it fits the device. That doubles the time, so
     /// callers ask for it only after a schedule has failed to lower.
     pub check_each_nest: bool,
+    /// Whether nests may be restructured, which makes the proofs harder.
+    pub restructure: bool,
 }
 
 impl<'a> Request<'a> {
@@ -66,6 +68,7 @@ impl<'a> Request<'a> {
             always_search: false,
             constant_memory: true,
             check_each_nest: false,
+            restructure: true,
         }
     }
 }

@@ -245,10 +245,14 @@ impl Search<'_, '_> {
                     }
                     Some(())
                 };
-                within_allowance(SOLVER_ROWS, || {
+                let affordable = within_allowance(SOLVER_ROWS, || {
                     try_plan();
                     rows = SOLVER_ROWS - allowance_left();
                 });
+                // Chosen, it could use up the whole kernel's allowance.
+                if let (None, Some((.., program))) = (affordable, &mut outcome) {
+                    *program = None;
+                }
                 None::<()>
             })
         });

@@ -99,6 +99,7 @@ fn key(specialised: &loopglass_ir::Kernel, request: &Request) -> Option<Key> {
         size_class(request.facts),
         request.options,
         request.always_search,
+        request.restructure,
         request.constant_memory,
     );
     Some(

@@ -128,6 +128,7 @@ impl Kernel {
         let request = Request {
             settings,
             always_search: self.always_search,
+            restructure: self.restructure,
             check_each_nest: true,
             ..Request::new(facts, options)
         };

@@ -23,6 +23,8 @@ pub struct Kernel {
     pub(crate) errors: Errors,
     /// Whether the automatic scheduler ranks candidates even for a small launch.
     pub(crate) always_search: bool,
+    /// Whether it may restructure nests.
+    pub(crate) restructure: bool,
     /// Whether the code is for another project, whose streams would all share one copy in constant memory.
     pub(crate) is_exported: bool,
     pub(crate) compiled: Arc<CodeCache>,
@@ -61,6 +63,7 @@ impl Kernel {
             unchecked: false,
             errors: Errors::Immediate,
             always_search: false,
+            restructure: true,
             is_exported: false,
             compiled: Arc::default(),
         }

@@ -12,6 +12,7 @@
 //! Every step is a pure function, so [`crate::call`] remembers the outcome for each kind of call. Machine code is
 //! cached on disk by its text, which launches of different sizes mostly share.
 
+use loopglass_analysis::solver::within_allowance;
 use loopglass_autoschedule::{Ranking, Request, Sequential};
 use loopglass_ir::{
     Backend, DeviceKind, Diagnostic, Facts, Options, Program, Schedule, Span, Target, Value,
@@ -84,15 +85,33 @@ impl Kernel {
         }
         let mut rows = SOLVER_ROWS[0];
         walk::each(&typed.body, &mut |_| rows += SOLVER_ROWS[1]);
-        loopglass_analysis::solver::within_allowance(rows, || self.run_stages(instance, facts, target)).unwrap_or_else(
-            || {
-                let why =
-                    Diagnostic::new("deciding which loops may run in parallel takes more work than the limit allows");
-                Err(refused(why.help(
-                    "simplify the indices, or write a schedule that binds fewer loops; an empty one needs no proof",
-                )))
-            },
-        )
+        self.plan_within(rows, instance, facts, target).unwrap_or_else(|| {
+            let why = Diagnostic::new("deciding which loops may run in parallel takes more work than the limit allows");
+            Err(refused(why.help(
+                "simplify the indices, or write a schedule that binds fewer loops; an empty one needs no proof",
+            )))
+        })
+    }
+
+    /// `None` if the solver would derive more than `rows`, even for the nests as they are written.
+    fn plan_within(
+        &self,
+        rows: usize,
+        instance: &Instance,
+        facts: Facts,
+        target: Target,
+    ) -> Option<Result<Plan>> {
+        within_allowance(rows, || self.run_stages(instance, facts.clone(), target)).or_else(|| {
+            let mut plain = self.clone();
+            plain.restructure = false;
+            let mut outcome =
+                within_allowance(rows / 4, || plain.run_stages(instance, facts, target))?;
+            if let Ok(plan) = &mut outcome {
+                let remark = format!("{GIVEN_UP}: the restructured nests were too hard to prove");
+                plan.schedule.remarks.push(remark);
+            }
+            Some(outcome)
+        })
     }
 
     fn run_stages(&self, instance: &Instance, facts: Facts, target: Target) -> Result<Plan> {
@@ -139,6 +158,7 @@ impl Kernel {
             let request = Request {
                 settings: &settings,
                 always_search: self.always_search,
+                restructure: self.restructure,
                 constant_memory: !self.is_exported,
                 check_each_nest,
                 ..Request::new(&facts, options)
@@ -297,5 +317,35 @@ impl Kernel {
                 None => self.unknown_name(name, tunables),
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Device, Inputs, Source};
+
+    #[test]
+    fn a_nest_that_is_too_hard_once_restructured_runs_as_written() {
+        let text = "kernel k(inout a: f64[n, n]) {
+            for p in 0..n, i in p + 1..n {
+                a[i, p] /= a[p, p]
+                for j in p + 1..n { a[i, j] -= a[i, p] * a[p, j] }
+            }
+        }";
+        let kernel = Source::parse(text).unwrap().main_kernel().unwrap();
+        let (instance, facts) = kernel.facts(None, &Inputs::new().with("n", 2000)).unwrap();
+        let target = Device::Cpu.target().unwrap();
+        let printed = |rows: usize| {
+            let plan = kernel.plan_within(rows, &instance, facts.clone(), target)?;
+            Some(loopglass_ir::print::schedule(&plan.unwrap().schedule))
+        };
+        assert!(printed(SOLVER_ROWS[0]).unwrap().contains("contract"));
+        let plain = printed(20_000).unwrap();
+        assert!(
+            plain.contains(GIVEN_UP) && plain.contains("to cores"),
+            "{plain}"
+        );
+        assert_eq!(printed(10), None);
     }
 }

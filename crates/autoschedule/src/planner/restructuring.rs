@@ -23,7 +23,8 @@ impl Planner<'_> {
     /// The same answer, for a look that takes no proofs.
     pub fn can_restructure(&self, var: VarId) -> bool {
         let is_tiny = !self.sizes.are_known() && !self.facts.values.is_empty();
-        if is_tiny || self.restructurings >= MAX_RESTRUCTURINGS || self.is_settled(var) {
+        let is_allowed = self.request.restructure && self.restructurings < MAX_RESTRUCTURINGS;
+        if is_tiny || !is_allowed || self.is_settled(var) {
             return false;
         }
         let Some((nest, scope)) = self.locate(var) else {
