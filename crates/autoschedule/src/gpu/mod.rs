@@ -7,6 +7,7 @@ mod one_block;
 mod refine;
 mod team;
 mod tiles;
+mod wavefront_tiles;
 
 use loopglass_ir::{Binding, Loop, Method, VarId};
 pub use one_block::in_one_block;
@@ -43,6 +44,7 @@ pub fn map(planner: &mut Planner, band: Band, taken: u8) {
     };
     let is_whole = taken == 0 && contraction.is_none();
     if (taken == 0 && in_batches(planner, &band, features))
+        || (is_whole && wavefront_tiles::map(planner, features))
         || (is_whole && spread_inner_loops(planner, features))
     {
         return;

@@ -54,7 +54,7 @@ pub fn sequential(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
         .or_else(|| untangle::read_snapshots(planner, var))
         .or_else(|| planner.break_up(var, |planner| columns::raise(planner, var).map(drop)))
         .or_else(|| untangle::set_parallel_parts_apart(planner, var))
-        .or_else(|| wavefronts::skew(planner, var, var))
+        .or_else(|| wavefronts::skew(planner, var, var, true))
 }
 
 /// The same for the sequential loops inside one that stays so. It may be that only then does it hold parallel work.
@@ -90,7 +90,8 @@ pub fn parallel(planner: &mut Planner, band: &Band) -> Option<Vec<VarId>> {
     let nests = match inner[..] {
         _ if band.first != Kind::Parallel => None,
         [only] if matches!(band::axes_at(planner, only)?[0].kind, Kind::Serial(_)) => {
-            factorisation::in_blocks(planner, top).or_else(|| wavefronts::skew(planner, only, top))
+            factorisation::in_blocks(planner, top)
+                .or_else(|| wavefronts::skew(planner, only, top, false))
         }
         [_, _, ..] => untangle::set_long_loops_apart(planner, band),
         _ => None,
@@ -99,7 +100,7 @@ pub fn parallel(planner: &mut Planner, band: &Band) -> Option<Vec<VarId>> {
     if nests.is_none() && inner.len() <= MAX_INNER_NESTS {
         inner
             .into_iter()
-            .for_each(|var| drop(wavefronts::skew(planner, var, var)));
+            .for_each(|var| drop(wavefronts::skew(planner, var, var, false)));
     }
     nests
 }

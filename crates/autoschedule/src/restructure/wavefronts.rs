@@ -28,8 +28,19 @@ const MAX_SHIFT: i64 = 2;
 /// A statement beside the loops runs within one wavefront. So it may have the work of only this many iterations.
 const MAX_WORK_BESIDE: f64 = 8.0;
 
-/// Skews the sequential loops that start at `first`. The wavefronts go around `top`.
-pub fn skew(planner: &mut Planner, first: VarId, top: VarId) -> Option<Vec<VarId>> {
+/// The sides of a tile of wavefronts.
+const TILE_ROWS: i64 = 64;
+const TILE_STEPS: i64 = 32;
+/// One block is as quick on narrower wavefronts.
+const MIN_TILED_WIDTH: i64 = 256;
+/// Tiles take up to half as many steps again. That outweighs the launches that they save if an iteration has more work.
+const MAX_TILED_WORK: f64 = 512.0;
+
+const INDEPENDENT: &str = "the iterations on a wavefront do not depend on each other";
+
+/// Skews the sequential loops that start at `first`. The wavefronts go around `top`. With `may_tile`, the nest has the
+/// device to itself.
+pub fn skew(planner: &mut Planner, first: VarId, top: VarId, may_tile: bool) -> Option<Vec<VarId>> {
     // A core would cross its cache lines, and gain nothing for it.
     (planner.device() == DeviceKind::Gpu).then_some(())?;
     let mut levels = sequential_levels(planner, first)?;
@@ -42,11 +53,9 @@ pub fn skew(planner: &mut Planner, first: VarId, top: VarId) -> Option<Vec<VarId
             }
             let factors = find_factors(planner, &levels)?;
             let terms: Vec<(i64, VarId)> = factors.into_iter().zip(levels).collect();
-            let front = planner.skew(
-                &terms,
-                top,
-                "the iterations on a wavefront do not depend on each other",
-            )?;
+            let front = planner
+                .attempt(|planner| may_tile.then(|| skew_tiles(planner, &terms))?)
+                .or_else(|| planner.skew(&terms, top, INDEPENDENT))?;
             planner.settle(front);
             Some(())
         });
@@ -56,6 +65,25 @@ pub fn skew(planner: &mut Planner, first: VarId, top: VarId) -> Option<Vec<VarId
         levels.pop();
     }
     None
+}
+
+/// Makes wavefronts of tiles, each of which is a few steps of the wavefronts in a strip of rows. Most steps then cost a
+/// barrier and not a launch. Gives the loop over the wavefronts of tiles.
+fn skew_tiles(planner: &mut Planner, terms: &[(i64, VarId)]) -> Option<VarId> {
+    let &[(down, rows), (across @ (1 | -1), columns)] = terms else {
+        return None;
+    };
+    let width = trip_count(planner, rows)?.min(trip_count(planner, columns)? / down.abs());
+    let iteration = NestFeatures::inside(planner, columns)?;
+    (width >= MIN_TILED_WIDTH && iteration.work <= MAX_TILED_WORK).then_some(())?;
+    let (strips, rows) = planner.split(rows, TILE_ROWS, ["strip", "row"], "")?;
+    let front = planner.skew(&[(down, rows), (across, columns)], rows, INDEPENDENT)?;
+    let (tiles, steps) = planner.split(front, TILE_STEPS, ["tile", "step"], "")?;
+    planner.settle(steps);
+    // A strip starts when the one before it is a whole tile ahead.
+    let lag = down * (TILE_ROWS / TILE_STEPS) + down.signum();
+    let terms = [(lag, strips), (1, tiles)];
+    planner.skew(&terms, strips, "nor do the tiles on a wavefront of tiles")
 }
 
 /// The sequential loops from `first` inward, as long as one of each body's loops stands out as the next.
@@ -78,13 +106,15 @@ fn sequential_levels(planner: &Planner, first: VarId) -> Option<Vec<VarId>> {
     Some(levels)
 }
 
+fn trip_count(planner: &Planner, var: VarId) -> Option<i64> {
+    let (stmt, scope) = planner.locate(var)?;
+    planner
+        .sizes
+        .trip_count(planner.kernel(), stmt.as_loop()?, &scope)
+}
+
 fn is_long(planner: &Planner, var: VarId) -> bool {
-    let count = planner.locate(var).and_then(|(stmt, scope)| {
-        planner
-            .sizes
-            .trip_count(planner.kernel(), stmt.as_loop()?, &scope)
-    });
-    count.is_none_or(|count| count >= 2 * band::SHORT)
+    trip_count(planner, var).is_none_or(|count| count >= 2 * band::SHORT)
 }
 
 /// Whether a loop is long, and holds none that is.

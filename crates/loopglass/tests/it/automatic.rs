@@ -6,7 +6,7 @@ use crate::workspace::{Ran, Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 37] = [
+const PLANS: [(&str, &[&str], &[&str]); 38] = [
     (
         "blur",
         &["bind y_thread to thread.y", "unroll y_own"],
@@ -147,8 +147,21 @@ const PLANS: [(&str, &[&str], &[&str]); 37] = [
         &["split k by 32", "contract "],
         &["split k by 64", "contract "],
     ),
-    ("rolling_rows", &["shift c by ", "skew "], &[]),
+    (
+        "rolling_rows",
+        &[
+            "merge j@1, c@1",
+            "skew 5 * i_strip",
+            "bind i_row to thread.x",
+        ],
+        &[],
+    ),
     ("multipliers", &["expand f ", "contract "], &["contract "]),
+    (
+        "fluxes",
+        &["decouple left", "decouple before", "to thread.x"],
+        &["to cores"],
+    ),
     ("polynomials", &["skew i + j"], &[]),
     ("slices", &["private work"], &["private work"]),
     ("nearest", &["decouple best at j_group"], &["to cores"]),
