@@ -245,14 +245,10 @@ impl Search<'_, '_> {
                     }
                     Some(())
                 };
-                let affordable = within_allowance(SOLVER_ROWS, || {
+                within_allowance(SOLVER_ROWS, || {
                     try_plan();
                     rows = SOLVER_ROWS - allowance_left();
                 });
-                // Chosen, it could use up the whole kernel's allowance.
-                if let (None, Some((.., program))) = (affordable, &mut outcome) {
-                    *program = None;
-                }
                 None::<()>
             })
         });

@@ -430,3 +430,13 @@ fn a_product_is_tiled_for_a_gpu_with_little_shared_memory() {
     let is_plain_tiles = |step: &String| step.starts_with("contract") && !step.contains("tensor");
     assert!(schedule.iter().any(is_plain_tiles), "{schedule:#?}");
 }
+
+#[test]
+fn a_banded_solve_gets_a_window_and_shares_its_matrix() {
+    let workspace = Workspace::new(include_str!("../../../../examples/banded.lg"));
+    let show = "show k.lg --kernel forward --case full --schedule auto --stage schedule --on sim";
+    assert_has(
+        &show_without_nvrtc(&workspace, show),
+        &["window b at c@1", "stage L at c_group in shared"],
+    );
+}
