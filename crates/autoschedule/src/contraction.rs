@@ -4,7 +4,7 @@
 //! first set and others only the second. Those are the rows and the columns. A loop that moves both is a batch.
 
 use loopglass_analysis::Scope;
-use loopglass_ir::{Access, ArrayId, Expr, Method, Stmt, StmtKind, VarId, walk};
+use loopglass_ir::{Access, ArrayId, Expr, Method, Op, Stmt, StmtKind, VarId, walk};
 use loopglass_schedule::directives::contract::Product;
 use loopglass_schedule::nest::Definitions;
 
@@ -27,6 +27,8 @@ pub struct Update {
     pub depth: Vec<VarId>,
     /// The other loads of its value, with `let`s written out.
     pub loads: Vec<Access>,
+    /// The integers that its value converts to floats, as for the angles of a Fourier transform.
+    converted: Vec<Expr>,
 }
 
 impl Update {
@@ -49,9 +51,15 @@ impl Update {
                         .iter()
                         .map(|index| lets.open(index))
                         .collect());
-                    let mut loads = Vec::new();
-                    lets.open(value)
-                        .each(&mut |part| loads.extend(part.as_load().cloned()));
+                    let (mut loads, mut converted) = (Vec::new(), Vec::new());
+                    lets.open(value).each(&mut |part| match part.as_op() {
+                        Some((Op::Cast, [from]))
+                            if part.ty().is_float() && !from.ty().is_float() =>
+                        {
+                            converted.push(from.clone())
+                        }
+                        _ => loads.extend(part.as_load().cloned()),
+                    });
                     let count = loads.len();
                     loads.retain(|load| !loopglass_ir::accumulation::same_element(load, &target));
                     if loads.len() == count && matches!(stmt.kind, StmtKind::Store { .. }) {
@@ -79,6 +87,7 @@ impl Update {
                         loops,
                         depth,
                         loads,
+                        converted,
                     }));
                 }
                 _ => {}
@@ -145,14 +154,22 @@ impl Contraction {
     }
 
     fn of(planner: &Planner, update: Update) -> Option<Contraction> {
-        let uses = |load: &Access, var: VarId| load.indices.iter().any(|index| index.uses(var));
-        let operands: Vec<&Access> = update
-            .loads
-            .iter()
-            .filter(|load| update.depth.iter().any(|&var| uses(load, var)))
-            .collect();
+        let uses = |indices: &[Expr], var: VarId| indices.iter().any(|index| index.uses(var));
+        let moves = |indices: &&[Expr]| update.depth.iter().any(|&var| uses(indices, var));
+        let loads = update.loads.iter().map(|load| &load.indices[..]);
+        let mut operands: Vec<&[Expr]> = loads.filter(moves).collect();
+        // The other side may be a formula in the indices.
+        if operands.iter().all(|indices| *indices == operands[0]) {
+            operands.extend(
+                update
+                    .converted
+                    .iter()
+                    .map(std::slice::from_ref)
+                    .filter(moves),
+            );
+        }
         let moved =
-            |var: VarId| -> Vec<bool> { operands.iter().map(|load| uses(load, var)).collect() };
+            |var: VarId| -> Vec<bool> { operands.iter().map(|own| uses(own, var)).collect() };
         let free: Vec<VarId> = update
             .loops
             .iter()

@@ -336,8 +336,10 @@ impl Product {
         let mut operands = Vec::new();
         while let Some(expr) = pending.pop() {
             let by_column = expr.uses(self.columns.var);
-            if expr.has_load() && opener.is_stable(expr) && !(by_column && expr.uses(self.rows.var))
-            {
+            let by_row = expr.uses(self.rows.var);
+            let is_formula =
+                expr.ty().is_float() && expr.uses(self.depth.var) && (by_row || by_column);
+            if (expr.has_load() || is_formula) && opener.is_stable(expr) && !(by_column && by_row) {
                 let operand = Operand {
                     side: if by_column { Side::Right } else { Side::Left },
                     value: expr.clone(),

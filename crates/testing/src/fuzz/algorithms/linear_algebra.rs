@@ -33,6 +33,12 @@ impl Writer {
             2 => depth = depth.part("0", "min(l, i + 1)"),
             3 => depth = depth.part("j", "l"),
             4 => term = format!("3 * {term}"),
+            5 => {
+                term = format!(
+                    "{} * T(d * j % 7)",
+                    term.split(" * ").next().unwrap_or(&term)
+                )
+            }
             _ => {}
         }
         let first = self.random.pick(&["0", "0", "c[i, j]", "2 * c[i, j]"]);
