@@ -24,6 +24,8 @@ const LIGHT_ITERATION: f64 = 16.0;
 /// An iteration of this many operations holds loops, which are better shared out than grouped.
 const HEAVY_ITERATION: f64 = 256.0;
 
+/// A search that `break` ends stays in one thread if it has fewer iterations than this.
+const LONG_SEARCH: i64 = 1 << 16;
 /// The groups into which a search along a row is cut, at most.
 const GROUPS_IN_A_ROW: i64 = 4096;
 
@@ -133,22 +135,29 @@ fn temporaries(
 
 fn forms_at(planner: &Planner, var: VarId) -> Option<Vec<(ArrayId, Form)>> {
     let (stmt, scope) = planner.locate(var)?;
-    Some(forms(stmt.as_loop()?, &scope)).filter(|forms| !forms.is_empty())
+    let mut forms = forms(planner.kernel(), stmt.as_loop()?, &scope);
+    // Notes free no loop until it is distributed, which is for restructuring to try.
+    forms.retain(|form| form.1 != Form::Noted);
+    Some(forms).filter(|forms| !forms.is_empty())
+}
+
+pub fn reason(form: Form) -> &'static str {
+    match form {
+        Form::Extremum => "the `if` only keeps the best value",
+        Form::Winner => "each iteration finds its best value, and the best iteration is run again",
+        Form::Previous => "it is a running total",
+        Form::Append => "no two iterations store at the same count",
+        Form::Lagged => "an iteration can compute what the one before left",
+        Form::Noted => "what it leaves for the next iteration can be computed first",
+        Form::Flag => "all its stores are of one value",
+        Form::Matching => "only one of the iterations that match counts",
+    }
 }
 
 /// Decouples each of the arrays, if the loop is then no longer sequential.
 fn decouple_all(planner: &mut Planner, var: VarId, forms: &[(ArrayId, Form)]) -> Option<()> {
     for &(array, form) in forms {
-        let reason = match form {
-            Form::Extremum => "the `if` only keeps the best value",
-            Form::Winner => {
-                "each iteration finds its best value, and the best iteration is run again"
-            }
-            Form::Previous => "it is a running total",
-            Form::Append => "no two iterations store at the same count",
-            Form::Lagged => "an iteration can compute what the one before left",
-        };
-        planner.decouple(array, var, reason)?;
+        planner.decouple(array, var, reason(form))?;
     }
     // Another scalar may lag behind one of those.
     if forms.iter().any(|form| form.1 == Form::Lagged)
@@ -174,6 +183,13 @@ pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
         && band::volume(&axes).is_some_and(|for_loop| for_loop <= few)
     {
         return None;
+    }
+    if let Some(&(array, form)) = forms.iter().find(|form| form.1 == Form::Matching) {
+        return planner.attempt(|planner| {
+            may_run_to_its_end(planner, var)?;
+            planner.decouple(array, var, reason(form))?;
+            decouple(planner, var)
+        });
     }
     planner.break_up(var, |planner| {
         let (stmt, scope) = planner.locate(var)?;
@@ -213,6 +229,24 @@ pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
     })
 }
 
+/// Whether a search may go on past its `break`. A GPU reads a whole array in less time than one thread takes for a small
+/// part of it. But a loop over anything else may be meant never to reach its end.
+fn may_run_to_its_end(planner: &Planner, var: VarId) -> Option<()> {
+    let (stmt, scope) = planner.locate(var)?;
+    let for_loop = stmt.as_loop()?;
+    if !walk::breaks(&for_loop.body) {
+        return Some(());
+    }
+    let mut runs_along_array = false;
+    walk::each_access(&for_loop.body, &mut |access, _| {
+        runs_along_array |= access.indices.contains(&for_loop.counter())
+    });
+    let length = planner
+        .sizes
+        .trip_count(planner.kernel(), for_loop, &scope)?;
+    (planner.device() == DeviceKind::Gpu && runs_along_array && length >= LONG_SEARCH).then_some(())
+}
+
 /// Turns the maxima that the loops inside a band pick by `if` into accumulations, which threads can share.
 pub fn decouple_inside(planner: &mut Planner, band: &Band) {
     let rows = band::volume(&band.axes);
@@ -220,8 +254,18 @@ pub fn decouple_inside(planner: &mut Planner, band: &Band) {
         let Some(forms) = forms_at(planner, inner) else {
             continue;
         };
-        let length = band::axes_at(planner, inner).and_then(|axes| band::volume(&axes));
-        if forms.iter().all(|form| form.1 == Form::Extremum) {
+        let axes = band::axes_at(planner, inner);
+        if axes
+            .as_ref()
+            .is_some_and(|axes| !matches!(axes[0].kind, Kind::Serial(_)))
+        {
+            continue;
+        }
+        let length = axes.and_then(|axes| band::volume(&axes));
+        if forms
+            .iter()
+            .all(|form| matches!(form.1, Form::Extremum | Form::Flag))
+        {
             if length.is_none_or(|length| length > 4 * band::SHORT) {
                 planner.attempt(|planner| decouple_all(planner, inner, &forms));
             }

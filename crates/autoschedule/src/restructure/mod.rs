@@ -55,6 +55,7 @@ pub fn sequential(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
         .or_else(|| planner.break_up(var, |planner| columns::raise(planner, var).map(drop)))
         .or_else(|| untangle::set_parallel_parts_apart(planner, var))
         .or_else(|| wavefronts::skew(planner, var, var, true))
+        .or_else(|| untangle::set_handovers_apart(planner, var))
 }
 
 /// The same for the sequential loops inside one that stays so. It may be that only then does it hold parallel work.

@@ -2,12 +2,14 @@
 
 use loopglass_analysis::{Linear, Prover};
 use loopglass_ir::{Access, DeviceKind, Method, Stmt, VarId, walk};
+use loopglass_schedule::directives::decouple::{Form, forms};
 use loopglass_schedule::reads_data;
 
 use super::{break_up_if, distribute_all, expand_shared, is_sequential};
 use crate::band::{self, Axis, Band, Kind};
 use crate::planner::Planner;
 use crate::privatise;
+use crate::sizes::MAX_SCRATCH;
 
 /// The arrays of one nest that may get a snapshot.
 const MAX_SNAPSHOTS: usize = 3;
@@ -119,6 +121,40 @@ pub fn set_parallel_parts_apart(planner: &mut Planner, top: VarId) -> Option<Vec
     let nests = break_up_if(planner, top, steps, frees_some)?;
     planner.try_again(top);
     Some(nests)
+}
+
+/// Computes first, in loops of their own, the values that a loop's iterations leave for the next.
+pub fn set_handovers_apart(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
+    let (nest, scope) = planner.locate(top)?;
+    let for_loop = nest.as_loop()?;
+    let mut scalars = forms(planner.kernel(), for_loop, &scope);
+    scalars.retain(|form| matches!(form.1, Form::Noted | Form::Lagged));
+    let length = planner
+        .sizes
+        .trip_count(planner.kernel(), for_loop, &scope)?;
+    // A core would lose more to the traffic than it gains.
+    let suits = planner.device() == DeviceKind::Gpu && (LONG..MAX_SCRATCH / 8).contains(&length);
+    (suits && !scalars.is_empty()).then_some(())?;
+    let steps = |planner: &mut Planner| {
+        let known = planner.kernel().arrays.len();
+        for &(scalar, form) in &scalars {
+            planner.decouple(scalar, top, privatise::reason(form))?;
+        }
+        let is_note = |stmt: &Stmt| {
+            stmt.target()
+                .is_some_and(|target| target.array.0 as usize >= known)
+        };
+        expand_shared(planner, top, top, &is_note)?;
+        planner.distribute(top, None, "the values are all there before they are needed")
+    };
+    break_up_if(planner, top, steps, |planner, nests| {
+        nests.iter().all(|&nest| {
+            !is_sequential(planner, nest)
+                || planner
+                    .trial(|planner| take_snapshots(planner, nest))
+                    .is_some()
+        })
+    })
 }
 
 /// Distributes a nest that adds along its rows and down its columns at once, and so would need an atomic for each term.

@@ -6,7 +6,7 @@ use crate::workspace::{Ran, Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 38] = [
+const PLANS: [(&str, &[&str], &[&str]); 41] = [
     (
         "blur",
         &["bind y_thread to thread.y", "unroll y_own"],
@@ -162,6 +162,17 @@ const PLANS: [(&str, &[&str], &[&str]); 38] = [
         &["decouple left", "decouple before", "to thread.x"],
         &["to cores"],
     ),
+    (
+        "smooth_in_place",
+        &["decouple left", "snapshot x"],
+        &["stays sequential"],
+    ),
+    (
+        "searches",
+        &["decouple bad", "decouple first_rank", "decouple last_rank"],
+        &["decouple bad", "left by `break`", "decouple last_rank"],
+    ),
+    ("cosines", &["contract "], &["contract "]),
     ("polynomials", &["skew i + j"], &[]),
     ("slices", &["private work"], &["private work"]),
     ("nearest", &["decouple best at j_group"], &["to cores"]),

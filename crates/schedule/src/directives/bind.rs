@@ -191,7 +191,7 @@ fn remedy(
         ));
     }
     if !kernel.appended.contains(&array)
-        && decouple::forms(for_loop, scope)
+        && decouple::forms(kernel, for_loop, scope)
             .iter()
             .any(|form| form.0 == array)
     {

@@ -9,11 +9,12 @@ use crate::{Failure, Stages};
 /// A dependence that needs larger sizes than this is not replayed.
 const MAX_SIZE: i64 = 300;
 /// The directives after which a kernel makes other accesses than its source, or counts them differently.
-const MOVE_VALUES: [&str; 9] = [
+const MOVE_VALUES: [&str; 10] = [
     "scan",
     "cut",
     "normalise",
     "shift",
+    "decouple",
     "expand",
     "shrink",
     "inline",

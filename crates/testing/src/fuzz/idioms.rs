@@ -8,12 +8,13 @@ use super::kernel::{Array, Extent, Role, Writer};
 impl Writer<'_> {
     pub fn idiom(&mut self) {
         let extent = self.extent();
-        match self.random.below(7) {
+        match self.random.below(8) {
             0 | 1 => self.temporary(extent),
             2 => self.pick(extent),
             3 => self.read_back(extent),
             4 => self.promise(extent),
             5 => self.lag(extent),
+            6 => self.search(extent),
             _ => self.append(extent),
         }
     }
@@ -184,6 +185,31 @@ impl Writer<'_> {
             this.line(line);
             this.bystanders(&[&array]);
         });
+    }
+
+    /// A flag, or what the first or the last iteration that meets a condition stores.
+    fn search(&mut self, extent: Extent) {
+        let [flag, found] = [(); 2].map(|()| self.declare(Vec::new()));
+        let mut lines = vec![format!("{} = 1", flag.name)];
+        self.for_(extent, |this| {
+            let hit = |this: &mut Self, lines: &[String]| {
+                let condition = this.condition(1);
+                this.line(format!("if {condition} {{ {} }}", lines.join("; ")));
+            };
+            if this.random.chance(60) {
+                let value = this.term(found.ty, &[&flag, &found]);
+                lines.push(format!("{} = {value}", found.name));
+            }
+            if this.random.chance(35) {
+                lines.push("break".to_owned());
+                hit(this, &lines);
+            } else {
+                this.somewhere(|this| hit(this, &lines));
+            }
+            this.bystanders(&[&flag, &found]);
+        });
+        self.use_of(&flag);
+        self.use_of(&found);
     }
 
     /// Two scalars that hold what the last iterations left in them.

@@ -1,11 +1,15 @@
 //! `decouple`: rewrites a loop that hands a value from iteration to iteration, so that all it carries is an accumulation.
 //!
-//! It knows four ways to write one: an [`extremum`] picked by `if`, a total read from the [`previous`] element, stores
-//! that [`append`] at a running count, and a [`lagged`] value, which need not be carried at all.
+//! It knows these ways to write one: an [`extremum`] picked by `if`, a [`flag`], the first or last [`matching`] iteration, a
+//! total read from the [`previous`] element, stores that [`append`] at a running count, and a value for the next iteration,
+//! [`lagged`] or [`noted`].
 
 pub mod append;
 mod extremum;
+mod flag;
 mod lagged;
+mod matching;
+mod noted;
 mod previous;
 
 use loopglass_analysis::Scope;
@@ -24,24 +28,36 @@ pub enum Form {
     Previous,
     Append,
     Lagged,
+    Noted,
+    Flag,
+    Matching,
 }
 
 /// The arrays that look to be used in one of these ways. Only the directive's proof says whether they are.
-pub fn forms(for_loop: &Loop, scope: &Scope) -> Vec<(ArrayId, Form)> {
-    let mut forms = extremum::picked(&for_loop.body);
+pub fn forms(kernel: &Kernel, for_loop: &Loop, scope: &Scope) -> Vec<(ArrayId, Form)> {
+    let is_left = walk::breaks(&for_loop.body);
+    let mut forms = if is_left {
+        Vec::new()
+    } else {
+        extremum::picked(&for_loop.body)
+    };
+    // What is stored beside the best value goes with that.
+    let has_winner = forms.iter().any(|form| form.1 == Form::Winner);
+    let mut add =
+        |arrays: Vec<ArrayId>, form| forms.extend(arrays.into_iter().map(|array| (array, form)));
+    if !has_winner {
+        add(matching::matches(for_loop), Form::Matching);
+    }
+    if !is_left {
+        add(previous::totals(for_loop, scope), Form::Previous);
+        add(append::lists(for_loop, scope), Form::Append);
+        add(lagged::scalars(for_loop), Form::Lagged);
+        add(noted::scalars(for_loop), Form::Noted);
+    }
+    if !is_left && !has_winner {
+        add(flag::flags(kernel, for_loop, scope), Form::Flag);
+    }
     let mut own = FxHashSet::default();
-    forms.extend(
-        previous::totals(for_loop, scope)
-            .into_iter()
-            .map(|array| (array, Form::Previous)),
-    );
-    forms.extend(
-        append::lists(for_loop, scope)
-            .into_iter()
-            .map(|array| (array, Form::Append)),
-    );
-    let lagged = lagged::scalars(for_loop).into_iter();
-    forms.extend(lagged.map(|array| (array, Form::Lagged)));
     walk::each(&for_loop.body, &mut |stmt| own.extend(stmt.declares()));
     forms.retain(|form| own.insert(form.0));
     forms
@@ -59,7 +75,8 @@ pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
         let Some(array) = written.into_iter().find(|&array| kernel[array].name == name.name) else {
             return Ok(vec![stmt]);
         };
-        if walk::breaks(&for_loop.body) {
+        let form = forms(kernel, for_loop, scope).into_iter().find(|form| form.0 == array).map(|form| form.1);
+        if form.is_none() && walk::breaks(&for_loop.body) {
             return Err(crate::refusal::left_by_break(kernel, &stmt));
         }
         crate::refusal::ensure_no_fetch(&for_loop.body, "`decouple`")?;
@@ -69,17 +86,20 @@ pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
         }
         found = true;
         let refusal = Diagnostic::new(format!("`{}` cannot be decoupled at `{}`", name.name, at.name));
-        let outcome = match forms(for_loop, scope).into_iter().find(|form| form.0 == array).map(|form| form.1) {
+        let outcome = match form {
             Some(Form::Extremum | Form::Winner) => extremum::rewrite(kernel, stmt, scope, array),
             Some(Form::Previous) => Ok(previous::rewrite(kernel, stmt, scope, array)),
             Some(Form::Lagged) => Ok(lagged::rewrite(kernel, stmt, array)),
+            Some(Form::Noted) => noted::rewrite(kernel, stmt, scope, array),
+            Some(Form::Flag) => Ok(flag::rewrite(kernel, stmt, scope, array)),
+            Some(Form::Matching) => Ok(matching::rewrite(kernel, stmt, array)),
             Some(Form::Append) => append::counter(kernel, for_loop, scope, array).map(|_| {
                 kernel.appended.push(array);
                 vec![stmt.clone()]
             }),
             None => {
                 return Err(refusal.label(name.span, "the loop uses it in none of these ways").note(format!(
-                    "`if e > {0} {{ {0} = e }}`, `{0}[i] = {0}[i - 1] + e`, `{0}[count] = e; count += 1`, or `{0} = e`",
+                    "`if e > {0} {{ {0} = e }}`, `{0}[i] = {0}[i - 1] + e`, `{0}[count] = e; count += 1`, `{0} = e`, or `if c {{ {0} = e }}`",
                     name.name
                 )));
             }

@@ -215,7 +215,8 @@ impl Writer<'_> {
             .collect();
         for place in self.places() {
             let target = self.reference(&place);
-            let forms = loopglass_schedule::forms(place.for_loop(), &Default::default());
+            let forms =
+                loopglass_schedule::forms(&self.kernel, place.for_loop(), &Default::default());
             lines.extend(
                 forms
                     .iter()
