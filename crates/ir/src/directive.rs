@@ -147,6 +147,10 @@ pub enum Directive {
         array: Named,
         at: LoopRef,
     },
+    Version {
+        array: Named,
+        at: LoopRef,
+    },
     Inline(Named),
     Window {
         array: Named,
@@ -246,6 +250,7 @@ impl Directive {
             | Expand { at: target, .. }
             | Shrink { at: target, .. }
             | Snapshot { at: target, .. }
+            | Version { at: target, .. }
             | Window { at: target, .. } => vec![target],
             Limit { at, .. } => at.iter_mut().collect(),
             Reorder(loops) | Collapse { loops, .. } => loops.iter_mut().collect(),

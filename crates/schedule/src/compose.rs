@@ -362,6 +362,7 @@ fn callee_steps(call: &InlinedCall, schedule: &Schedule) -> Vec<Step> {
             Directive::Stage { array, .. }
             | Directive::Decouple { array, .. }
             | Directive::Snapshot { array, .. }
+            | Directive::Version { array, .. }
             | Directive::Window { array, .. } => {
                 array.name = alias(&array.name).unwrap_or(array.name.clone());
             }

@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use crate::directives::{
     assume, bind, collapse, contract, cut, decouple, distribute, expand, fission, inline, limit,
-    merge, private, reduce, reorder, shrink, snapshot, split, stage, tighten, unroll, wavefront,
-    window,
+    merge, private, reduce, reorder, shift, shrink, snapshot, split, stage, tighten, unroll,
+    version, wavefront, window,
 };
 
 /// The result of a directive, or why it is refused.
@@ -122,7 +122,7 @@ impl Editor {
             Directive::Distribute { target, around } => {
                 distribute::distribute(self, target, around.as_ref())
             }
-            Directive::Shift { target, by } => crate::directives::shift::shift(self, target, *by),
+            Directive::Shift { target, by } => shift::shift(self, target, *by),
             Directive::Cut { target, at } => cut::cut(self, target, at),
             Directive::Skew { terms, into, at } => wavefront::skew(self, terms, into, at.as_ref()),
             Directive::Interchange { outer, inner, into } => {
@@ -130,6 +130,7 @@ impl Editor {
             }
             Directive::Expand { local, at } => expand::expand(self, local, at),
             Directive::Shrink { local, at } => shrink::shrink(self, local, at),
+            Directive::Version { array, at } => version::version(self, array, at),
             Directive::Snapshot { array, at } => snapshot::snapshot(self, array, at),
             Directive::Inline(local) => inline::inline(self, local),
             Directive::Window { array, at, ahead } => window::window(self, array, at, *ahead),

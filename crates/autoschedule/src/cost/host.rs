@@ -157,7 +157,10 @@ impl Host<'_> {
                     otherwise,
                     ..
                 } => {
-                    let holds = self.value(condition);
+                    let is_launch = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Launch(_));
+                    let is_likely =
+                        says_they_differ(condition) && walk::any(then, &mut |stmt| is_launch(stmt));
+                    let holds = self.value(condition).or(is_likely.then_some(1));
                     if holds != Some(0) {
                         self.block(then, runs, spread);
                     }
@@ -266,5 +269,14 @@ impl Host<'_> {
         cost.seconds += runs * seconds;
         cost.floor_seconds += runs * floor_seconds;
         cost.threads = cost.threads.max(threads);
+    }
+}
+
+/// Whether a condition only says that some integers differ. Those that the model cannot know are taken to.
+fn says_they_differ(condition: &Expr) -> bool {
+    match condition.as_op() {
+        Some((Op::And, parts)) => parts.iter().all(says_they_differ),
+        Some((Op::Ne, [a, _])) => a.ty().is_integer(),
+        _ => false,
     }
 }

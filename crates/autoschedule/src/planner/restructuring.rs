@@ -167,6 +167,19 @@ impl Planner<'_> {
         })
     }
 
+    pub fn version(&mut self, array: ArrayId, at: VarId, reason: &str) -> Option<()> {
+        let mut copied = Vec::new();
+        self.locate(at)?
+            .0
+            .each(&mut |stmt| copied.extend(stmt.as_loop().map(|own| own.var)));
+        copied.into_iter().for_each(|own| self.number(own));
+        let array = named(&self.kernel()[array].name);
+        self.step_on(at, reason, |at| Directive::Version {
+            array: array.clone(),
+            at,
+        })
+    }
+
     pub fn inline(&mut self, local: ArrayId, reason: &str) -> Option<()> {
         self.step(Directive::Inline(named(&self.kernel()[local].name)), reason)
     }

@@ -51,6 +51,7 @@ pub fn as_written(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
 pub fn sequential(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
     (planner.is_first_try(var) && planner.may_restructure(var)).then_some(())?;
     factorisation::in_blocks(planner, var)
+        .or_else(|| untangle::tell_planes_apart(planner, var))
         .or_else(|| untangle::read_snapshots(planner, var))
         .or_else(|| planner.break_up(var, |planner| columns::raise(planner, var).map(drop)))
         .or_else(|| untangle::set_parallel_parts_apart(planner, var))

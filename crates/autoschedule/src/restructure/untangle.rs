@@ -31,6 +31,20 @@ fn is_worth_a_launch(planner: &Planner, top: VarId) -> Option<()> {
         .then_some(())
 }
 
+/// Gives a loop a parallel version, for when it writes other planes of its arrays than it reads.
+pub fn tell_planes_apart(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
+    is_worth_a_launch(planner, top)?;
+    let (nest, scope) = planner.locate(top)?;
+    let dependence = Prover(planner.kernel()).carried(nest.as_loop()?, &scope, false)?;
+    let array = dependence.first.site.access.array;
+    (planner.kernel()[array].extents.len() > 1).then_some(())?;
+    let steps =
+        |planner: &mut Planner| planner.version(array, top, "its planes most likely differ");
+    break_up_if(planner, top, steps, |planner, nests| {
+        !is_sequential(planner, nests[0])
+    })
+}
+
 /// Has a loop read copies of what it overwrites, if it is then no longer sequential.
 pub fn read_snapshots(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
     is_worth_a_launch(planner, top)?;

@@ -231,6 +231,9 @@ impl fmt::Display for Directive {
             }
             Directive::Expand { local, at } => write!(f, "expand {} at {at}", dotted(&local.name)),
             Directive::Shrink { local, at } => write!(f, "shrink {} at {at}", dotted(&local.name)),
+            Directive::Version { array, at } => {
+                write!(f, "version {} at {at}", dotted(&array.name))
+            }
             Directive::Snapshot { array, at } => {
                 write!(f, "snapshot {} at {at}", dotted(&array.name))
             }

@@ -6,7 +6,7 @@ use crate::workspace::{Ran, Workspace, assert_has};
 const KERNELS: &str = include_str!("automatic.lg");
 
 /// A kernel, with parts of its schedule on a GPU and on a CPU.
-const PLANS: [(&str, &[&str], &[&str]); 41] = [
+const PLANS: [(&str, &[&str], &[&str]); 42] = [
     (
         "blur",
         &["bind y_thread to thread.y", "unroll y_own"],
@@ -173,6 +173,11 @@ const PLANS: [(&str, &[&str], &[&str]); 41] = [
         &["decouple bad", "left by `break`", "decouple last_rank"],
     ),
     ("cosines", &["contract "], &["contract "]),
+    (
+        "levels",
+        &["version u at i"],
+        &["version u at i", "to cores"],
+    ),
     ("polynomials", &["skew i + j"], &[]),
     ("slices", &["private work"], &["private work"]),
     ("nearest", &["decouple best at j_group"], &["to cores"]),

@@ -24,6 +24,7 @@ pub mod split;
 pub mod stage;
 pub mod tighten;
 pub mod unroll;
+pub mod version;
 pub mod wavefront;
 pub mod window;
 

@@ -9,7 +9,7 @@ use super::{Parsed, Parser};
 use crate::ast::{Amounts, Schedule, Step};
 use crate::lexer::Kind;
 
-const DIRECTIVES: [&str; 27] = [
+const DIRECTIVES: [&str; 28] = [
     "split",
     "reorder",
     "collapse",
@@ -33,6 +33,7 @@ const DIRECTIVES: [&str; 27] = [
     "expand",
     "shrink",
     "snapshot",
+    "version",
     "inline",
     "window",
     "contract",
@@ -165,6 +166,10 @@ impl Parser<'_> {
             "snapshot" => {
                 let (array, at) = self.array_at()?;
                 Directive::Snapshot { array, at }
+            }
+            "version" => {
+                let (array, at) = self.array_at()?;
+                Directive::Version { array, at }
             }
             "window" => {
                 let (array, at) = self.array_at()?;

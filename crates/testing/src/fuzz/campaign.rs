@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 /// The words by which the directives of a schedule are counted.
 const WORDS: &str = "split count exact reorder collapse fission merge block thread cores lanes unroll shared registers \
                      assume ahead tree atomic scan private decouple tighten normalise distribute cut shift skew interchange \
-                     expand shrink snapshot inline window contract tensor";
+                     expand shrink snapshot version inline window contract tensor";
 /// How long after the deadline the seeds that are in flight may take.
 const GRACE: Duration = Duration::from_secs(5);
 

@@ -43,9 +43,8 @@ fn handovers(for_loop: &Loop) -> Vec<Handover> {
     for (at, stmt) in body.iter().enumerate() {
         match &stmt.kind {
             StmtKind::Let { var, value } if changing.is_repeatable(value) => {
-                if !lets.add(*var, &lets.open(value)) {
-                    too_long.push(*var);
-                }
+                let is_short = lets.add(*var, &lets.open(value));
+                too_long.extend((!is_short).then_some(*var));
             }
             StmtKind::Store { target, value }
                 if target.indices.is_empty()

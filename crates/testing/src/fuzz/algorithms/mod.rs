@@ -21,7 +21,7 @@ pub struct Algorithm {
 
 type Family = fn(&mut Writer);
 
-const FAMILIES: [(&str, Family); 16] = [
+const FAMILIES: [(&str, Family); 17] = [
     ("product", Writer::product),
     ("product", Writer::product),
     ("factorisation", Writer::factorisation),
@@ -34,6 +34,7 @@ const FAMILIES: [(&str, Family); 16] = [
     ("two products", Writer::two_products),
     ("elimination", Writer::elimination),
     ("convolution", Writer::convolution),
+    ("levels", Writer::levels),
     ("slices", Writer::slices),
     ("alignment", Writer::alignment),
     ("transport", Writer::transport),

@@ -119,6 +119,25 @@ impl Writer {
         });
     }
 
+    /// Steps between time levels whose numbers rotate, and may come to be equal.
+    pub(super) fn levels(&mut self) {
+        self.takes(&["inout u: T[3, n, m]"], &[("n", 4000), ("m", 3000)]);
+        let rotation = self.random.pick(&[
+            "let was = old; old = new; new = was",
+            "old = new; new = (new + 1) % 3",
+            "old = (old + 1) % 3",
+        ]);
+        self.out.line("var old = 0");
+        self.out.line("var new = 1");
+        let ranges = [all("y", "n").part("1", "n"), all("x", "m").part("1", "m")].map(Range::up);
+        self.out.nest(&[all("t", "3").up()], |out| {
+            out.nest(&ranges, |out| {
+                out.line("u[new, y, x] += u[old, y - 1, x] - u[old, y, x - 1]")
+            });
+            out.line(rotation);
+        });
+    }
+
     /// A slice through the columns at a time, with a work array that is declared for all slices.
     pub(super) fn slices(&mut self) {
         self.takes(

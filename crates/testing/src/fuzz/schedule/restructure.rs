@@ -41,6 +41,9 @@ impl Writer<'_> {
             (5, _, Some(local), _) => format!("expand {local} at {target}"),
             (6, _, Some(local), _) => format!("shrink {local} at {target}"),
             (3 | 7, _, Some(local), _) => format!("inline {local}"),
+            (8, .., Some(array)) if self.random.chance(40) => {
+                format!("version {array} at {target}")
+            }
             (4 | 5 | 8, .., Some(array)) => format!("snapshot {array} at {target}"),
             (6 | 9, .., Some(array)) => format!(
                 "window {array} at {target}{}",
