@@ -209,10 +209,14 @@ impl NestFeatures {
         if band.axes.iter().all(|axis| axis.constant.is_some()) && likely(&band.axes) < SHORT {
             return false;
         }
+        let is_off_chip = |pattern: &AccessPattern| {
+            !pattern.local
+                || planner.sizes.bytes(&kernel[pattern.array()]) > crate::sizes::MAX_PRIVATE_BYTES
+        };
         let inside: Vec<&AccessPattern> = self
             .touches
             .iter()
-            .filter(|pattern| !pattern.local && pattern.lies_in(for_loop.var))
+            .filter(|pattern| is_off_chip(pattern) && pattern.lies_in(for_loop.var))
             .collect();
         let axes = arrange(kernel, band.axes, &inside, 96).0;
         let work = count

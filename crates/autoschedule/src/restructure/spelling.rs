@@ -1,7 +1,7 @@
 //! Normalises the nests that have guards in the place of bounds, or loops that count something other than an index.
 
 use loopglass_ir::{StmtKind, VarId};
-use loopglass_schedule::directives::normalise::counted_index;
+use loopglass_schedule::directives::normalise::{counted_index, may_run_forward};
 use loopglass_schedule::is_plain;
 
 use super::break_up_if;
@@ -47,7 +47,10 @@ fn oddities(planner: &Planner, top: VarId) -> usize {
         std::slice::from_ref(nest),
         &mut |stmt, scope| match &stmt.kind {
             StmtKind::For(for_loop) => {
-                count += usize::from(counted_index(planner.kernel(), for_loop, scope).is_some())
+                count += usize::from(
+                    counted_index(planner.kernel(), for_loop, scope).is_some()
+                        || may_run_forward(planner.kernel(), for_loop, scope),
+                )
             }
             StmtKind::If {
                 condition,

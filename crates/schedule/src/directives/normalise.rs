@@ -1,13 +1,13 @@
 //! `normalise`: each loop of a nest counts the index that it makes, and has no guard that a bound could say.
 //!
 //! ```text
-//! for i in 1..n + 1 { y[i - 1] = x[i - 1] }      =>  for i in 0..n { y[i] = x[i] }
-//! for i in 0..n { let k = n - 1 - i; f(y[k]) }   =>  for i in 0..n reverse { f(y[i]) }
+//! for i in 1..n + 1 { y[i - 1] = x[i - 1] }        =>  for i in 0..n { y[i] = x[i] }
+//! for i in 0..n { let k = n - 1 - i; s = f(y[k]) } =>  for i in 0..n reverse { s = f(y[i]) }
 //! ```
 //!
-//! The same statements run in the same order. Other directives compare loops by their variables, and so see more then.
+//! A loop runs backward only if its order matters. Other directives compare loops by their variables, and so see more then.
 
-use loopglass_analysis::{Bounds, Linear, Scope};
+use loopglass_analysis::{Bounds, Linear, Prover, Scope};
 use loopglass_ir::{Expr, Kernel, Loop, LoopRef, Scalar, Stmt, StmtKind, walk};
 
 use super::tighten::tightened;
@@ -78,6 +78,16 @@ pub fn counted_index(kernel: &Kernel, for_loop: &Loop, scope: &Scope) -> Option<
     (is_safe(&for_loop.start) && is_safe(&for_loop.end)).then_some(index)
 }
 
+/// Whether a loop of unknown length runs backward for no reason.
+pub fn may_run_forward(kernel: &Kernel, for_loop: &Loop, scope: &Scope) -> bool {
+    let prints = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Print(_));
+    for_loop.reverse
+        && for_loop.trip_count().as_int().is_none()
+        && !walk::breaks(&for_loop.body)
+        && !walk::any(&for_loop.body, &mut |stmt| prints(stmt))
+        && Prover(kernel).carried(for_loop, scope, false).is_none()
+}
+
 fn list(kernel: &Kernel, body: &mut [Stmt], scope: &Scope) {
     let mut scope = scope.clone();
     for stmt in body {
@@ -85,6 +95,9 @@ fn list(kernel: &Kernel, body: &mut [Stmt], scope: &Scope) {
             && let Some(index) = counted_index(kernel, for_loop, &scope)
         {
             count_index(for_loop, &index);
+        }
+        if let Some(for_loop) = stmt.as_loop_mut() {
+            for_loop.reverse &= !may_run_forward(kernel, for_loop, &scope);
         }
         let inner = [0, 1].map(|block| scope.inside(stmt, block));
         for (block, inner) in stmt.blocks_mut().zip(&inner) {
