@@ -51,7 +51,7 @@ pub fn as_written(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
 pub fn sequential(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
     (planner.is_first_try(var) && planner.may_restructure(var)).then_some(())?;
     factorisation::in_blocks(planner, var)
-        .or_else(|| untangle::tell_planes_apart(planner, var))
+        .or_else(|| untangle::tell_planes_apart(planner, var, var))
         .or_else(|| untangle::read_snapshots(planner, var))
         .or_else(|| planner.break_up(var, |planner| columns::raise(planner, var).map(drop)))
         .or_else(|| untangle::set_parallel_parts_apart(planner, var))
@@ -79,11 +79,18 @@ pub fn inside_sequential(planner: &mut Planner, var: VarId) {
 /// The steps for a nest that starts with a band.
 pub fn parallel(planner: &mut Planner, band: &Band) -> Option<Vec<VarId>> {
     let (top, innermost) = (band.axes.first()?.var, band.axes.last()?.var);
-    (planner.device() == DeviceKind::Gpu && planner.may_restructure(top)).then_some(())?;
-    if band.axes[0].method() == Some(Method::Atomic)
-        && let Some(nests) = untangle::gather_by_index(planner, band)
-            .or_else(|| untangle::set_sums_apart(planner, top))
+    let is_scatter = band.axes[0].method() == Some(Method::Atomic);
+    planner.can_restructure(top).then_some(())?;
+    if is_scatter && let Some(nests) = untangle::gather_by_index(planner, band) {
+        return Some(nests);
+    }
+    if let [only] = planner.inner_loops(innermost)[..]
+        && let Some(nests) = untangle::tell_planes_apart(planner, only, top)
     {
+        return Some(nests);
+    }
+    (planner.device() == DeviceKind::Gpu && planner.may_restructure(top)).then_some(())?;
+    if is_scatter && let Some(nests) = untangle::set_sums_apart(planner, top) {
         return Some(nests);
     }
     let is_scan = band.axes[0].method() == Some(Method::Scan);

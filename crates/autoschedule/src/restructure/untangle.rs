@@ -31,17 +31,20 @@ fn is_worth_a_launch(planner: &Planner, top: VarId) -> Option<()> {
         .then_some(())
 }
 
-/// Gives a loop a parallel version, for when it writes other planes of its arrays than it reads.
-pub fn tell_planes_apart(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
+/// Gives the nest at `top` a version in which the loop `var` is parallel, for when that writes other planes of its
+/// arrays than it reads.
+pub fn tell_planes_apart(planner: &mut Planner, var: VarId, top: VarId) -> Option<Vec<VarId>> {
     is_worth_a_launch(planner, top)?;
-    let (nest, scope) = planner.locate(top)?;
+    is_sequential(planner, var).then_some(())?;
+    let (nest, scope) = planner.locate(var)?;
     let dependence = Prover(planner.kernel()).carried(nest.as_loop()?, &scope, false)?;
     let array = dependence.first.site.access.array;
     (planner.kernel()[array].extents.len() > 1).then_some(())?;
     let steps =
         |planner: &mut Planner| planner.version(array, top, "its planes most likely differ");
-    break_up_if(planner, top, steps, |planner, nests| {
-        !is_sequential(planner, nests[0])
+    // The first version keeps the loops' variables.
+    break_up_if(planner, top, steps, |planner, _| {
+        !is_sequential(planner, var)
     })
 }
 

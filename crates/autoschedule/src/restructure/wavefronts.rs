@@ -77,13 +77,18 @@ fn skew_tiles(planner: &mut Planner, terms: &[(i64, VarId)]) -> Option<VarId> {
     let iteration = NestFeatures::inside(planner, columns)?;
     (width >= MIN_TILED_WIDTH && iteration.work <= MAX_TILED_WORK).then_some(())?;
     let (strips, rows) = planner.split(rows, TILE_ROWS, ["strip", "row"], "")?;
+    // The parts of a reversed loop count upward.
+    let down = down.abs();
     let front = planner.skew(&[(down, rows), (across, columns)], rows, INDEPENDENT)?;
     let (tiles, steps) = planner.split(front, TILE_STEPS, ["tile", "step"], "")?;
     planner.settle(steps);
-    // A strip starts when the one before it is a whole tile ahead.
-    let lag = down * (TILE_ROWS / TILE_STEPS) + down.signum();
-    let terms = [(lag, strips), (1, tiles)];
-    planner.skew(&terms, strips, "nor do the tiles on a wavefront of tiles")
+    // A strip starts when the one before it is a whole tile ahead. In a band its columns also start further on.
+    [down, down + 1].into_iter().find_map(|slope| {
+        let terms = [(slope * (TILE_ROWS / TILE_STEPS) + 1, strips), (1, tiles)];
+        planner.attempt(|planner| {
+            planner.skew(&terms, strips, "nor do the tiles on a wavefront of tiles")
+        })
+    })
 }
 
 /// The sequential loops from `first` inward, as long as one of each body's loops stands out as the next.

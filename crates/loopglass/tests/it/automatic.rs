@@ -178,7 +178,7 @@ const PLANS: [(&str, &[&str], &[&str]); 42] = [
         &["version u at i"],
         &["version u at i", "to cores"],
     ),
-    ("polynomials", &["skew i + j"], &[]),
+    ("polynomials", &["skew i + j"], &["skew i + j"]),
     ("slices", &["private work"], &["private work"]),
     ("nearest", &["decouple best at j_group"], &["to cores"]),
 ];
