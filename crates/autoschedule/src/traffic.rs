@@ -131,6 +131,10 @@ impl AccessPattern {
                 (Op::Mul, [a, b]) => of(a).times(b.as_int()).plus(of(b).times(a.as_int())),
                 (Op::Mod | Op::FloorDiv | Op::Shr | Op::Checked(_), [a, _]) => of(a),
                 (Op::Select, [_, branches @ ..]) => widest(branches),
+                // It changes once at most, as where a snapshot's old values give way to its new ones.
+                (Op::Lt | Op::Le | Op::Gt | Op::Ge, _) if widest(operands) != Stride::Data => {
+                    Stride::Same
+                }
                 (Op::Min | Op::Max | Op::Cast | Op::Neg | Op::Abs | Op::BitAnd | Op::BitXor, _) => {
                     widest(operands)
                 }
