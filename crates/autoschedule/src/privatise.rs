@@ -141,6 +141,7 @@ fn forms_at(planner: &Planner, var: VarId) -> Option<Vec<(ArrayId, Form)>> {
     Some(forms).filter(|forms| !forms.is_empty())
 }
 
+/// The comment on a `decouple` in the printed schedule.
 pub fn reason(form: Form) -> &'static str {
     match form {
         Form::Extremum => "the `if` only keeps the best value",
@@ -232,8 +233,7 @@ pub fn decouple(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
 /// Whether a search may go on past its `break`. A GPU reads a whole array in less time than one thread takes for a small
 /// part of it. But a loop over anything else may be meant never to reach its end.
 fn may_run_to_its_end(planner: &Planner, var: VarId) -> Option<()> {
-    let (stmt, scope) = planner.locate(var)?;
-    let for_loop = stmt.as_loop()?;
+    let for_loop = planner.locate(var)?.0.as_loop()?;
     if !walk::breaks(&for_loop.body) {
         return Some(());
     }
@@ -241,9 +241,7 @@ fn may_run_to_its_end(planner: &Planner, var: VarId) -> Option<()> {
     walk::each_access(&for_loop.body, &mut |access, _| {
         runs_along_array |= access.indices.contains(&for_loop.counter())
     });
-    let length = planner
-        .sizes
-        .trip_count(planner.kernel(), for_loop, &scope)?;
+    let length = planner.trip_count(var)?;
     (planner.device() == DeviceKind::Gpu && runs_along_array && length >= LONG_SEARCH).then_some(())
 }
 

@@ -71,12 +71,7 @@ pub fn in_one_block(planner: &mut Planner, var: VarId) -> bool {
 }
 
 fn steps(planner: &Planner, var: VarId) -> i64 {
-    let count = |(stmt, scope): (&loopglass_ir::Stmt, _)| {
-        planner
-            .sizes
-            .trip_count(planner.kernel(), stmt.as_loop()?, &scope)
-    };
-    planner.locate(var).and_then(count).unwrap_or(0)
+    planner.trip_count(var).unwrap_or(0)
 }
 
 fn map(planner: &mut Planner, features: &NestFeatures, var: VarId) -> Option<VarId> {

@@ -224,6 +224,13 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The most iterations that a loop has, if that is known.
+    pub fn trip_count(&self, var: VarId) -> Option<i64> {
+        let (stmt, scope) = self.locate(var)?;
+        self.sizes
+            .trip_count(self.kernel(), stmt.as_loop()?, &scope)
+    }
+
     /// The outermost loops in a loop's body.
     pub fn inner_loops(&self, var: VarId) -> Vec<VarId> {
         let body = self

@@ -65,6 +65,15 @@ impl Planner<'_> {
         self.numbered.insert(self.name(var));
     }
 
+    /// The same for all loops of a nest that is about to be copied.
+    fn number_nest(&mut self, top: VarId) -> Option<()> {
+        let mut loops = Vec::new();
+        let (nest, _) = self.locate(top)?;
+        nest.each(&mut |stmt| loops.extend(stmt.as_loop().map(|own| own.var)));
+        loops.into_iter().for_each(|var| self.number(var));
+        Some(())
+    }
+
     pub fn tighten(&mut self, var: VarId, reason: &str) -> Option<()> {
         self.step_on(var, reason, Directive::Tighten)
     }
@@ -88,7 +97,7 @@ impl Planner<'_> {
 
     /// Takes no step unless the position is a sum of variables that can be named there.
     pub fn cut(&mut self, var: VarId, position: &Linear, reason: &str) -> Option<()> {
-        let (nest, scope) = self.locate(var)?;
+        let (_, scope) = self.locate(var)?;
         let kernel = self.kernel();
         let term = |(atom, factor): &(loopglass_ir::Expr, i64)| {
             let name = &kernel[atom.as_var()?].name;
@@ -102,9 +111,7 @@ impl Planner<'_> {
             terms,
             constant: Some(position.constant).filter(|constant| constant.abs() < 1 << 31)?,
         };
-        let mut copied = Vec::new();
-        nest.each(&mut |stmt| copied.extend(stmt.as_loop().map(|own| own.var)));
-        copied.into_iter().for_each(|own| self.number(own));
+        self.number_nest(var)?;
         let target = self.only_references(&[var])?.pop()?;
         self.step(Directive::Cut { target, at }, reason)
     }
@@ -168,11 +175,7 @@ impl Planner<'_> {
     }
 
     pub fn version(&mut self, array: ArrayId, at: VarId, reason: &str) -> Option<()> {
-        let mut copied = Vec::new();
-        self.locate(at)?
-            .0
-            .each(&mut |stmt| copied.extend(stmt.as_loop().map(|own| own.var)));
-        copied.into_iter().for_each(|own| self.number(own));
+        self.number_nest(at)?;
         let array = named(&self.kernel()[array].name);
         self.step_on(at, reason, |at| Directive::Version {
             array: array.clone(),

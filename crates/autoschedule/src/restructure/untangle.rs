@@ -1,7 +1,7 @@
 //! The small steps that free a nest from the way in which it was written.
 
 use loopglass_analysis::{Linear, Prover};
-use loopglass_ir::{Access, DeviceKind, Method, Stmt, VarId, walk};
+use loopglass_ir::{Access, ArrayId, DeviceKind, Method, Stmt, VarId, walk};
 use loopglass_schedule::directives::decouple::{Form, forms};
 use loopglass_schedule::reads_data;
 
@@ -31,14 +31,19 @@ fn is_worth_a_launch(planner: &Planner, top: VarId) -> Option<()> {
         .then_some(())
 }
 
+/// An array through which the loop carries a dependence.
+fn carrying_array(planner: &Planner, var: VarId) -> Option<ArrayId> {
+    let (nest, scope) = planner.locate(var)?;
+    let dependence = Prover(planner.kernel()).carried(nest.as_loop()?, &scope, false)?;
+    Some(dependence.first.site.access.array)
+}
+
 /// Gives the nest at `top` a version in which the loop `var` is parallel, for when that writes other planes of its
 /// arrays than it reads.
 pub fn tell_planes_apart(planner: &mut Planner, var: VarId, top: VarId) -> Option<Vec<VarId>> {
     is_worth_a_launch(planner, top)?;
     is_sequential(planner, var).then_some(())?;
-    let (nest, scope) = planner.locate(var)?;
-    let dependence = Prover(planner.kernel()).carried(nest.as_loop()?, &scope, false)?;
-    let array = dependence.first.site.access.array;
+    let array = carrying_array(planner, var)?;
     (planner.kernel()[array].extents.len() > 1).then_some(())?;
     let steps =
         |planner: &mut Planner| planner.version(array, top, "its planes most likely differ");
@@ -95,9 +100,7 @@ fn take_snapshots(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
 /// Takes snapshots before `top` until the loop `var` is no longer sequential.
 fn free_by_snapshots(planner: &mut Planner, var: VarId, top: VarId) -> Option<()> {
     for _ in 0..MAX_SNAPSHOTS {
-        let (nest, scope) = planner.locate(var)?;
-        let dependence = Prover(planner.kernel()).carried(nest.as_loop()?, &scope, false)?;
-        let array = dependence.first.site.access.array;
+        let array = carrying_array(planner, var)?;
         (!planner.kernel()[array].extents.is_empty()).then_some(())?;
         planner.snapshot(array, top, "only an overwrite ties the iterations together")?;
         if !is_sequential(planner, var) {
@@ -143,12 +146,9 @@ pub fn set_parallel_parts_apart(planner: &mut Planner, top: VarId) -> Option<Vec
 /// Computes first, in loops of their own, the values that a loop's iterations leave for the next.
 pub fn set_handovers_apart(planner: &mut Planner, top: VarId) -> Option<Vec<VarId>> {
     let (nest, scope) = planner.locate(top)?;
-    let for_loop = nest.as_loop()?;
-    let mut scalars = forms(planner.kernel(), for_loop, &scope);
+    let mut scalars = forms(planner.kernel(), nest.as_loop()?, &scope);
     scalars.retain(|form| matches!(form.1, Form::Noted | Form::Lagged));
-    let length = planner
-        .sizes
-        .trip_count(planner.kernel(), for_loop, &scope)?;
+    let length = planner.trip_count(top)?;
     // A core would lose more to the traffic than it gains.
     let suits = planner.device() == DeviceKind::Gpu && (LONG..MAX_SCRATCH / 8).contains(&length);
     (suits && !scalars.is_empty()).then_some(())?;

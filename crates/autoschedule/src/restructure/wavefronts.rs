@@ -73,7 +73,9 @@ fn skew_tiles(planner: &mut Planner, terms: &[(i64, VarId)]) -> Option<VarId> {
     let &[(down, rows), (across @ (1 | -1), columns)] = terms else {
         return None;
     };
-    let width = trip_count(planner, rows)?.min(trip_count(planner, columns)? / down.abs());
+    let width = planner
+        .trip_count(rows)?
+        .min(planner.trip_count(columns)? / down.abs());
     let iteration = NestFeatures::inside(planner, columns)?;
     (width >= MIN_TILED_WIDTH && iteration.work <= MAX_TILED_WORK).then_some(())?;
     let (strips, rows) = planner.split(rows, TILE_ROWS, ["strip", "row"], "")?;
@@ -111,15 +113,10 @@ fn sequential_levels(planner: &Planner, first: VarId) -> Option<Vec<VarId>> {
     Some(levels)
 }
 
-fn trip_count(planner: &Planner, var: VarId) -> Option<i64> {
-    let (stmt, scope) = planner.locate(var)?;
-    planner
-        .sizes
-        .trip_count(planner.kernel(), stmt.as_loop()?, &scope)
-}
-
 fn is_long(planner: &Planner, var: VarId) -> bool {
-    trip_count(planner, var).is_none_or(|count| count >= 2 * band::SHORT)
+    planner
+        .trip_count(var)
+        .is_none_or(|count| count >= 2 * band::SHORT)
 }
 
 /// Whether a loop is long, and holds none that is.

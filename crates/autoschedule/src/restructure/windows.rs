@@ -114,10 +114,8 @@ fn cut_off_ends(planner: &mut Planner, var: VarId) -> Option<Vec<VarId>> {
 }
 
 fn give_window(planner: &mut Planner, var: VarId, array: ArrayId, length: i64) -> Option<()> {
-    let (stmt, scope) = planner.locate(var)?;
     let runs_ahead = planner
-        .sizes
-        .trip_count(planner.kernel(), stmt.as_loop()?, &scope)
+        .trip_count(var)
         .is_none_or(|steps| steps > 2 * length);
     planner.window(
         array,

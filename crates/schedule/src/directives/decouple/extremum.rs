@@ -14,14 +14,14 @@
 //!
 //! The second loop compares stored values: computed again, one might be fused in another way and equal none.
 
-use loopglass_analysis::{Bounds, Scope, sites};
+use loopglass_analysis::{Scope, sites};
 use loopglass_ir::{
     Access, ArrayId, Expr, ExprKind, Kernel, Loop, Op, Scalar, Span, Stmt, StmtKind, VarKind,
     number, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Flaw, Form, is_invariant};
+use super::{Flaw, Form, declare_scalar, is_invariant, longest};
 
 /// `if guard and value > top { top = value; .. }`, with any comparison for `>`.
 struct Pick<'a> {
@@ -278,9 +278,8 @@ fn check(kernel: &Kernel, for_loop: &Loop, scope: &Scope, picks: &[Pick]) -> Res
 impl Contest {
     /// Declares a scalar that starts at `first`.
     fn local(&self, kernel: &mut Kernel, role: &str, first: &Expr, out: &mut Vec<Stmt>) -> Access {
-        let local = self.array(kernel, role, first.ty(), Vec::new(), out);
-        out.push(Stmt::store(local.clone(), first.clone()));
-        local
+        let name = format!("{}_{role}", kernel[self.top.array].name);
+        declare_scalar(kernel, name, first.clone(), self.span, out)
     }
 
     fn array(
@@ -352,14 +351,7 @@ impl Contest {
         };
         let header = for_loop.around(Vec::new());
         let mut again = self.replay(kernel, for_loop, scope)?;
-        let Some(length) =
-            Bounds::new(kernel, scope, &Scope::default(), &[]).highest(&header.trip_count())
-        else {
-            return Err((
-                span,
-                "no bound on this loop's length is known at launch".to_owned(),
-            ));
-        };
+        let length = longest(kernel, &header.trip_count(), scope, span)?;
         let lengths = vec![length.max(&Expr::int(0))];
         // An equal value wins under `>=`, so an iteration of nothing but NaN must be told from one of the worst value.
         let ties_win = matches!(self.compare, Op::Ge | Op::Le);

@@ -11,7 +11,7 @@ use loopglass_ir::{
     Access, ArrayId, Expr, ExprKind, Kernel, Loop, Op, Scalar, Stmt, StmtKind, walk,
 };
 
-use super::is_invariant;
+use super::{declare_scalar, is_invariant};
 
 /// Each takes a pass over the loop, so only this many are tried.
 const MAX_FLAGS: usize = 32;
@@ -67,13 +67,10 @@ pub fn rewrite(kernel: &mut Kernel, stmt: Stmt, scope: &Scope, array: ArrayId) -
         return out;
     };
     let span = flag.span;
+    let mut before = Vec::new();
     let raised = (value.ty() != Scalar::Bool).then(|| {
         let name = format!("{}_raised", kernel[array].name);
-        Access::new(
-            kernel.local(name, Scalar::Bool, Vec::new(), span),
-            Vec::new(),
-            span,
-        )
+        declare_scalar(kernel, name, Expr::bool(false), span, &mut before)
     });
     walk::each_mut(&mut out, &mut |stmt| {
         if let Some(target) = stmt.target().filter(|target| target.array == array) {
@@ -86,8 +83,7 @@ pub fn rewrite(kernel: &mut Kernel, stmt: Stmt, scope: &Scope, array: ArrayId) -
         }
     });
     if let Some(raised) = raised {
-        let lowered = Stmt::store(raised.clone(), Expr::bool(false));
-        out.splice(0..0, [Stmt::declare(raised.array, span), lowered]);
+        out.splice(0..0, before);
         out.push(Stmt::if_(
             kernel.load(raised),
             vec![Stmt::store(flag, value)],

@@ -7,11 +7,10 @@
 //! for i { if c { at = i; break } }  =>  var rank; for i { if c and 1 > rank { rank = 1; at = i } }
 //! ```
 
-use loopglass_ir::{
-    Access, ArrayId, Expr, ExprKind, Kernel, Loop, Op, Scalar, Stmt, StmtKind, walk,
-};
+use loopglass_ir::{ArrayId, Expr, ExprKind, Kernel, Loop, Op, Stmt, StmtKind, walk};
 use rustc_hash::FxHashMap;
 
+use super::declare_scalar;
 use crate::nest::is_checked;
 
 /// For each such `if` in the loop, the first scalar that it stores.
@@ -74,13 +73,9 @@ fn result(stmt: &Stmt, uses: &FxHashMap<ArrayId, usize>) -> Option<ArrayId> {
 pub fn rewrite(kernel: &mut Kernel, stmt: Stmt, result: ArrayId) -> Vec<Stmt> {
     let span = stmt.span;
     let name = format!("{}_rank", kernel[result].name);
-    let rank = Access::new(
-        kernel.local(name, Scalar::I64, Vec::new(), span),
-        Vec::new(),
-        span,
-    );
-    let start = Stmt::store(rank.clone(), Expr::int(0));
-    let mut out = vec![Stmt::declare(rank.array, span), start, stmt];
+    let mut out = Vec::new();
+    let rank = declare_scalar(kernel, name, Expr::int(0), span, &mut out);
+    out.push(stmt);
     walk::each_mut(&mut out, &mut |stmt| {
         if let StmtKind::If {
             condition, then, ..

@@ -12,8 +12,10 @@ mod matching;
 mod noted;
 mod previous;
 
-use loopglass_analysis::Scope;
-use loopglass_ir::{ArrayId, Diagnostic, Expr, Kernel, Loop, LoopRef, Named, Span, walk};
+use loopglass_analysis::{Bounds, Scope};
+use loopglass_ir::{
+    Access, ArrayId, Diagnostic, Expr, Kernel, Loop, LoopRef, Named, Span, Stmt, walk,
+};
 use rustc_hash::FxHashSet;
 
 use crate::editor::{Editor, Outcome};
@@ -119,6 +121,37 @@ pub fn decouple(editor: &mut Editor, name: &Named, at: &LoopRef) -> Outcome {
 
 /// The place that spoils a form, and how.
 type Flaw = (Span, String);
+
+/// Adds to `out` the declaration of a scalar that starts at `first`.
+fn declare_scalar(
+    kernel: &mut Kernel,
+    name: String,
+    first: Expr,
+    span: Span,
+    out: &mut Vec<Stmt>,
+) -> Access {
+    let scalar = Access::new(
+        kernel.local(name, first.ty(), Vec::new(), span),
+        Vec::new(),
+        span,
+    );
+    out.extend([
+        Stmt::declare(scalar.array, span),
+        Stmt::store(scalar.clone(), first),
+    ]);
+    scalar
+}
+
+/// A bound on a loop's trip count that holds for the whole launch, as the extent of an array of notes must.
+fn longest(kernel: &Kernel, count: &Expr, scope: &Scope, span: Span) -> Result<Expr, Flaw> {
+    let bound = Bounds::new(kernel, scope, &Scope::default(), &[]).highest(count);
+    bound.ok_or_else(|| {
+        (
+            span,
+            "no bound on this loop's length is known at launch".to_owned(),
+        )
+    })
+}
 
 /// Whether an expression that stands in `inner` has one value in all iterations of the loop in `outer`, and cannot fail.
 fn is_invariant(kernel: &Kernel, expr: &Expr, inner: &Scope, outer: &Scope) -> bool {

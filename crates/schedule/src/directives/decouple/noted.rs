@@ -11,11 +11,11 @@
 //!                                  left = each[n]
 //! ```
 
-use loopglass_analysis::{Bounds, Linear, Scope};
+use loopglass_analysis::{Linear, Scope};
 use loopglass_ir::{Access, ArrayId, Expr, Kernel, Loop, Stmt, StmtKind, VarId, walk};
 use rustc_hash::FxHashSet;
 
-use super::Flaw;
+use super::{Flaw, longest};
 use crate::nest::speculative_load;
 
 /// Each takes a pass over the loop, so only this many are tried.
@@ -74,11 +74,7 @@ pub fn rewrite(
         return Ok(vec![stmt]);
     };
     let count = for_loop.trip_count().max(&Expr::int(0));
-    let most = Bounds::new(kernel, scope, &Scope::default(), &[]).highest(&count);
-    let most = most.ok_or((
-        span,
-        "no bound on this loop's length is known at launch".to_owned(),
-    ))?;
+    let most = longest(kernel, &count, scope, span)?;
     let name = format!("{}_each", kernel[scalar].name);
     let each = kernel.local(name, kernel[scalar].ty, vec![most.offset(1)], span);
     let note = |index: &Expr| Access::new(each, vec![Linear::of(index).to_expr()], span);
